@@ -1,0 +1,1 @@
+//! Runnable examples: `cargo run --example orders`.

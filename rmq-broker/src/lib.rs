@@ -1,0 +1,1 @@
+//! An in-memory AMQP 0-9-1 broker.

@@ -1,0 +1,1 @@
+//! Dates as Jackson writes them.

@@ -1,0 +1,6 @@
+//! The Spring Boot RabbitMQ workflow for Rust.
+
+pub mod config;
+mod duration;
+pub mod jackson;
+mod schedule;

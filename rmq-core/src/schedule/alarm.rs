@@ -1,0 +1,1 @@
+//! Waits for a wall-clock time.

@@ -1,0 +1,4 @@
+//! Scheduled jobs.
+
+mod alarm;
+mod cron;

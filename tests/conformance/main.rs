@@ -1,0 +1,1 @@
+//! Checks `rmq-broker` against RabbitMQ.
