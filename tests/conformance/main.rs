@@ -1,1 +1,3 @@
-//! Checks `rmq-broker` against RabbitMQ.
+//! Checks that `rmq-broker` behaves as RabbitMQ does.
+
+mod with_lapin;

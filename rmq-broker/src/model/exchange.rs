@@ -1,0 +1,162 @@
+//! An exchange and its bindings, indexed as its type needs: one step of routing.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::exception::{Code, Result, precondition_failed};
+use super::headers;
+use super::ids::{ExchangeId, Name, QueueId, VhostId};
+use super::message::Message;
+use super::topic::Trie;
+use crate::wire::{Field, OwnedTable, Table};
+
+pub(crate) const ALTERNATE: &str = "alternate-exchange";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ExchangeType {
+    Direct,
+    Fanout,
+    Topic,
+    Headers,
+}
+
+impl ExchangeType {
+    pub(crate) fn parse(name: &str) -> Result<Self> {
+        match name {
+            "direct" => Ok(Self::Direct),
+            "fanout" => Ok(Self::Fanout),
+            "topic" => Ok(Self::Topic),
+            "headers" => Ok(Self::Headers),
+            "x-local-random" => Err(Code::NotImplemented
+                .because(format_args!("rmq-broker has no exchange type '{name}'"))),
+            _ => precondition_failed(format_args!("unknown exchange type '{name}'")),
+        }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Fanout => "fanout",
+            Self::Topic => "topic",
+            Self::Headers => "headers",
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Destination {
+    Queue(QueueId),
+    Exchange(ExchangeId),
+}
+
+/// Both of its ends keep a copy, so that deleting either finds it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Binding {
+    pub(crate) source: ExchangeId,
+    pub(crate) destination: Destination,
+    pub(crate) key: Name,
+    pub(crate) arguments: OwnedTable,
+}
+
+pub(crate) struct Exchange {
+    pub(crate) name: Name,
+    pub(crate) vhost: VhostId,
+    pub(crate) kind: ExchangeType,
+    pub(crate) durable: bool,
+    pub(crate) auto_delete: bool,
+    pub(crate) internal: bool,
+    pub(crate) arguments: OwnedTable,
+    /// The bindings that lead here from other exchanges.
+    pub(crate) inbound: BTreeSet<Binding>,
+    outbound: BTreeSet<Binding>,
+    by_key: HashMap<Box<[u8]>, Vec<Destination>>,
+    by_pattern: Trie<Destination>,
+}
+
+impl Exchange {
+    /// A durable exchange with no arguments.
+    pub(crate) fn new(name: Name, vhost: VhostId, kind: ExchangeType) -> Self {
+        Self {
+            name,
+            vhost,
+            kind,
+            durable: true,
+            auto_delete: false,
+            internal: false,
+            arguments: OwnedTable::default(),
+            inbound: BTreeSet::new(),
+            outbound: BTreeSet::new(),
+            by_key: HashMap::new(),
+            by_pattern: Trie::default(),
+        }
+    }
+
+    pub(crate) fn outbound(&self) -> &BTreeSet<Binding> {
+        &self.outbound
+    }
+
+    pub(crate) fn alternate(&self) -> Option<&[u8]> {
+        self.arguments
+            .view()
+            .get(ALTERNATE)
+            .and_then(Field::as_text)
+    }
+
+    pub(crate) fn check_binding(&self, arguments: Table<'_>) -> Result {
+        match self.kind {
+            ExchangeType::Headers => headers::check_binding(arguments),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn bind(&mut self, binding: &Binding) {
+        if !self.outbound.insert(binding.clone()) {
+            return;
+        }
+        let key = binding.key.as_bytes();
+        match self.kind {
+            ExchangeType::Direct => self
+                .by_key
+                .entry(key.into())
+                .or_default()
+                .push(binding.destination),
+            ExchangeType::Topic => self.by_pattern.insert(key, binding.destination),
+            ExchangeType::Fanout | ExchangeType::Headers => {}
+        }
+    }
+
+    /// Says whether there was such a binding.
+    pub(crate) fn unbind(&mut self, binding: &Binding) -> bool {
+        if !self.outbound.remove(binding) {
+            return false;
+        }
+        let key = binding.key.as_bytes();
+        if self.kind == ExchangeType::Topic {
+            self.by_pattern.remove(key, binding.destination);
+        } else if let Some(bound) = self.by_key.get_mut(key) {
+            if let Some(position) = bound.iter().position(|other| *other == binding.destination) {
+                bound.swap_remove(position);
+            }
+            if bound.is_empty() {
+                self.by_key.remove(key);
+            }
+        }
+        true
+    }
+
+    /// Adds the destination of each binding that matches. One may come more than once.
+    pub(crate) fn route(&self, message: &Message, found: &mut Vec<Destination>) {
+        let keys = message.keys.iter();
+        match self.kind {
+            ExchangeType::Direct => {
+                found.extend(keys.filter_map(|key| self.by_key.get(&key[..])).flatten());
+            }
+            ExchangeType::Topic => keys.for_each(|key| self.by_pattern.matches(key, found)),
+            ExchangeType::Fanout => found.extend(self.outbound.iter().map(|b| b.destination)),
+            ExchangeType::Headers => {
+                let table = message.read_properties().headers();
+                let fits = |binding: &&Binding| headers::matches(binding.arguments.view(), table);
+                found.extend(self.outbound.iter().filter(fits).map(|b| b.destination));
+            }
+        }
+    }
+}
