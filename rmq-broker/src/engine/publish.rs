@@ -31,10 +31,11 @@ impl Engine {
     /// The checks are in RabbitMQ's order, which decides the error when several would fail.
     fn admit(&mut self, id: ChannelId) -> Result<Routed> {
         let content = &mut self.channels[id].content;
+        let body = content.take_body();
         if content.immediate {
             return Err(Code::NotImplemented.because("immediate=true"));
         }
-        let body = content.take_body()?;
+        let body = body?;
         let channel = &self.channels[id];
         let content = &channel.content;
         let exchange = self.publishable_exchange(id)?;
