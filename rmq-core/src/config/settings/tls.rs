@@ -1,0 +1,96 @@
+//! TLS: our PEM files, and Spring's `ssl` keys.
+//!
+//! Whatever asks for TLS either gets it or is an error; nothing falls back to plaintext.
+
+use std::path::PathBuf;
+
+use super::reader::Reader;
+use super::values;
+use crate::config::entry::Value;
+use crate::config::key;
+use crate::config::target::Address;
+
+const SSL: &str = "spring.rabbitmq.ssl";
+
+/// PEM files. `cert` and `key` are both set or both unset.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TlsFiles {
+    pub(crate) ca: Option<PathBuf>,
+    pub(crate) cert: Option<PathBuf>,
+    pub(crate) key: Option<PathBuf>,
+}
+
+/// Reads the files, and switches TLS on for the addresses without a scheme if Spring's keys say so.
+pub(super) fn read(reader: &mut Reader, addresses: &mut [Address]) -> TlsFiles {
+    let [ca, cert, key] = ["ca", "cert", "key"].map(|name| reader.text(&format!("rmq.tls.{name}")));
+    match (&cert, &key) {
+        (Some(cert), None) => reader.refuse(&cert.origin, "needs rmq.tls.key as well"),
+        (None, Some(key)) => reader.refuse(&key.origin, "needs rmq.tls.cert as well"),
+        _ => {}
+    }
+
+    let enabled = reader.get(&format!("{SSL}.enabled"), values::flag);
+    let is_off = enabled.as_ref().is_some_and(|enabled| !enabled.value);
+    let enabled = enabled.filter(|enabled| enabled.value);
+    for address in addresses.iter_mut() {
+        address.tls.get_or_insert(enabled.is_some());
+    }
+
+    let is_plain = |address: &Address| address.tls == Some(false);
+    let file = [&ca, &cert, &key].into_iter().flatten().next();
+    let demand = enabled.as_ref().map(|enabled| &enabled.origin);
+    if let Some(origin) = demand.or(file.map(|file| &file.origin))
+        && addresses.iter().any(is_plain)
+    {
+        let problem = "asks for TLS, but the broker's address is plain amqp://; \
+             write amqps://, or remove this key";
+        reader.refuse(origin, problem);
+    }
+
+    let path = |file: Option<super::Setting<String>>| file.map(|file| file.value.into());
+    let files = TlsFiles {
+        ca: path(ca),
+        cert: path(cert),
+        key: path(key),
+    };
+    if !(is_off && addresses.iter().all(is_plain)) {
+        refuse_what_we_cannot_honour(reader, &files);
+    }
+    files
+}
+
+fn refuse_what_we_cannot_honour(reader: &mut Reader, files: &TlsFiles) {
+    for check in ["validate-server-certificate", "verify-hostname"] {
+        reader.get(&format!("{SSL}.{check}"), |text| {
+            let problem = "this check cannot be switched off; \
+                 to trust a private certificate authority, set rmq.tls.ca";
+            values::flag(text)?.then_some(()).ok_or(problem.to_owned())
+        });
+    }
+    reader.get(&format!("{SSL}.algorithm"), |text| {
+        let is_offered = matches!(&*text.to_lowercase(), "tls" | "tlsv1.2" | "tlsv1.3");
+        let problem = "only TLSv1.2 and TLSv1.3 are supported";
+        is_offered.then_some(()).ok_or(problem.to_owned())
+    });
+
+    for member in reader.unread(SSL) {
+        let name = key::squash(member.rest);
+        // A store that a PEM file stands in for may stay, so that Spring can share the file.
+        let problem = if member.entry.value == Value::Empty {
+            continue;
+        } else if name.starts_with("truststore") {
+            if files.ca.is_some() {
+                continue;
+            }
+            "Java trust stores cannot be read; export the certificates as PEM and set rmq.tls.ca"
+        } else if name.starts_with("keystore") {
+            if files.cert.is_some() {
+                continue;
+            }
+            "Java key stores cannot be read; export it as PEM and set rmq.tls.cert and rmq.tls.key"
+        } else {
+            "this security setting is not supported; use ssl.enabled and rmq.tls.ca, .cert and .key"
+        };
+        reader.refuse(&member.entry.origin(), problem);
+    }
+}
