@@ -67,6 +67,10 @@ pub(super) fn parse(key: &str) -> Vec<Segment> {
 
 /// Splits the key of a YAML mapping or TOML table, remembering that it was written as one.
 pub(super) fn parse_nested(key: &str) -> Vec<Segment> {
+    // `.csv` is no path, and would lose its dot.
+    if key.split('.').any(str::is_empty) {
+        return vec![Segment::named(key)];
+    }
     let mut path = parse(key);
     let span = path.iter().take_while(|s| !s.is_index).count();
     match path.first_mut() {

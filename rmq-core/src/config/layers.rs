@@ -3,12 +3,12 @@
 //! A layer offers its entries by slot: a key in its folded spelling, cut at the first list
 //! index. So a later layer replaces a key however it spells it, and a list as a whole.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use figment::Figment;
 use figment::providers::Serialized;
 
-use super::entry::Entry;
+use super::entry::{Entry, Value};
 use super::key::{self, Segment};
 use super::section::Member;
 
@@ -40,9 +40,21 @@ pub(super) fn merge<'a>(
     }
 
     let slots: HashMap<String, Vec<usize>> = figment.extract().map_err(|e| e.to_string())?;
-    let winners: BTreeSet<usize> = slots.into_values().flatten().collect();
-    entries.retain(|entry| winners.contains(&entry.id));
-    Ok(entries)
+    let winners = slots.values().flatten();
+    let mut merged: BTreeMap<_, _> = winners.map(|id| (*id, entries[*id].clone())).collect();
+
+    // A variable cannot spell a map's key, so the key that it replaces stays, without its value.
+    for (slot, entry) in written.0.values().flatten() {
+        if slots[slot].iter().any(|id| entries[*id].is_variable()) {
+            let spelling = Entry {
+                path: up_to_index(entry).to_vec(),
+                value: Value::Empty,
+                ..Entry::clone(entry)
+            };
+            merged.insert(entry.id, spelling);
+        }
+    }
+    Ok(merged.into_values().collect())
 }
 
 /// The keys in files and code, found by their squashed names, for variables to replace.

@@ -30,6 +30,7 @@ pub(super) fn joined(root: &Section, section: &Section) -> Result<Option<String>
 
 /// The one entry at a key, or those of the list there.
 fn leaves<'a>(section: &Section<'a>) -> Result<Vec<&'a Entry>, String> {
+    let section = section.value_only();
     let Some(items) = section.items()? else {
         return Ok(Vec::from_iter(section.leaf()?));
     };
@@ -41,6 +42,8 @@ fn leaves<'a>(section: &Section<'a>) -> Result<Vec<&'a Entry>, String> {
 struct Expansion<'r, 'a> {
     root: &'r Section<'a>,
     placeholders: usize,
+    /// The entry being filled in. It does not find itself, so `port: ${PORT:80}` is no circle.
+    current: Option<usize>,
 }
 
 impl<'r, 'a> Expansion<'r, 'a> {
@@ -48,15 +51,18 @@ impl<'r, 'a> Expansion<'r, 'a> {
         Expansion {
             root,
             placeholders: 0,
+            current: None,
         }
     }
 
     fn entry(&mut self, entry: &Entry, depth: usize) -> Result<String, String> {
         if entry.is_variable() {
-            Ok(entry.value.text().to_owned())
-        } else {
-            self.text(entry.value.text(), depth)
+            return Ok(entry.value.text().to_owned());
         }
+        let outer = self.current.replace(entry.id);
+        let filled = self.text(entry.value.text(), depth);
+        self.current = outer;
+        filled
     }
 
     fn text(&mut self, mut text: &str, depth: usize) -> Result<String, String> {
@@ -94,7 +100,8 @@ impl<'r, 'a> Expansion<'r, 'a> {
             None => (inside, None),
         };
         let key = self.text(key, depth)?;
-        let entries = leaves(&self.root.at(&key))?;
+        let mut entries = leaves(&self.root.at(&key))?;
+        entries.retain(|entry| Some(entry.id) != self.current);
         if entries.is_empty() {
             let default = default.ok_or_else(|| {
                 format!("${{{key}}} is not set; set it, or give a default as in ${{{key}:value}}")

@@ -128,9 +128,9 @@ impl<'a> Section<'a> {
                 items.entry(position).or_default().push(member.skip(1));
             }
         }
-        let item = |(expected, (position, members))| {
+        let item = |(expected, (position, members)): (_, (_, Vec<Member<'a>>))| {
             if position != expected {
-                let origin = self.origin();
+                let origin = members[0].entry.origin();
                 return Err(format!(
                     "{origin}: item {expected} is missing; number a list from 0, without gaps"
                 ));
@@ -142,14 +142,29 @@ impl<'a> Section<'a> {
         items.map(Some)
     }
 
+    /// Narrows this to the key's own value, or to the items of its list.
+    ///
+    /// A variable that ends in a number is an item only if there is an item 0 and no variable
+    /// has the key itself: `DB_HOST_2` is no part of `DB_HOST`.
+    pub(super) fn value_only(&self) -> Section<'a> {
+        let any = |test: fn(&Member) -> bool| self.members.iter().any(test);
+        let variables_are_items = any(|m| m.position() == Some(0))
+            && !any(|m| m.rest.is_empty() && m.entry.is_variable());
+        let is_item =
+            |m: &Member| m.position().is_some() && (variables_are_items || !m.entry.is_variable());
+        let mut value = self.clone();
+        value.members.retain(|m| m.rest.is_empty() || is_item(m));
+        value
+    }
+
     /// Key and source of the last layer that has a say here.
     pub(super) fn origin(&self) -> String {
-        let leaf = self.members.iter().rfind(|m| m.rest.is_empty());
-        let in_file = || self.members.iter().rfind(|m| !m.entry.is_variable());
-        match (leaf, in_file().or(self.members.last())) {
-            (Some(leaf), _) => leaf.entry.origin(),
-            (None, Some(member)) => member.entry.origin_of(&self.key),
-            (None, None) => self.key.clone(),
+        let own = self.value_only().members.pop();
+        let written = self.members.iter().rfind(|m| !m.entry.is_variable());
+        match own.as_ref().or(written).or(self.members.last()) {
+            Some(member) if member.rest.is_empty() => member.entry.origin(),
+            Some(member) => member.entry.origin_of(&self.key),
+            None => self.key.clone(),
         }
     }
 }

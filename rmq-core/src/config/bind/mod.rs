@@ -2,6 +2,7 @@
 //!
 //! The type decides what text means: `007` is that text for a `String` and 7 for a `u8`.
 
+mod access;
 mod children;
 mod error;
 mod node;

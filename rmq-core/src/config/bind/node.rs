@@ -5,10 +5,9 @@
 use std::any::type_name;
 
 use serde::de::value::{MapAccessDeserializer, SeqDeserializer};
-use serde::de::{
-    DeserializeSeed, Deserializer, Error as _, IntoDeserializer, MapAccess, SeqAccess, Visitor,
-};
+use serde::de::{DeserializeSeed, Deserializer, Error as _, IntoDeserializer, Visitor};
 
+use super::access::{Entries, Items};
 use super::error::Error;
 use super::{Binding, boolean, children};
 use crate::config::entry::Value;
@@ -42,7 +41,7 @@ impl<'b, 'a> Node<'b, 'a> {
         })
     }
 
-    fn piece(&self, text: &str) -> Self {
+    pub(super) fn piece(&self, text: &str) -> Self {
         Node {
             piece: Some(text.to_owned()),
             ..Node::new(self.binding, self.section.clone())
@@ -53,7 +52,7 @@ impl<'b, 'a> Node<'b, 'a> {
         if let Some(piece) = &self.piece {
             return Ok(piece.clone());
         }
-        self.expect_no_names_below();
+        self.note_keys_below(|_| true);
         match self.section.leaf()? {
             Some(entry) => Ok(placeholder::value(self.binding.root, entry)?),
             None if self.section.has_children() => Err(Error::Reason(
@@ -63,10 +62,10 @@ impl<'b, 'a> Node<'b, 'a> {
         }
     }
 
-    /// Tells the next pass what to make of keys below a value that can have none.
-    fn expect_no_names_below(&self) {
+    /// Tells the next pass what to make of keys below a value that can have none such.
+    fn note_keys_below(&self, is_unexpected: fn(&Member) -> bool) {
         let below = self.section.members.iter();
-        for member in below.filter(|m| !m.rest.is_empty() && m.position().is_none()) {
+        for member in below.filter(|m| !m.rest.is_empty() && is_unexpected(m)) {
             if let Some(map) = self.map {
                 self.binding.dotted_maps.borrow_mut().insert(map);
             } else if member.entry.is_variable() && !self.has_own_value() {
@@ -111,10 +110,7 @@ impl<'b, 'a> Node<'b, 'a> {
             let reason = "expected a section with keys, not a single value";
             return Err(Error::Reason(reason.to_owned()));
         }
-        Ok(Entries {
-            nodes: nodes.into_iter(),
-            value: None,
-        })
+        Ok(Entries::new(nodes))
     }
 
     fn visit_untyped<'de, V: Visitor<'de>>(&self, visitor: V) -> Result<V::Value, Error> {
@@ -194,15 +190,24 @@ impl<'de> Deserializer<'de> for &Node<'_, '_> {
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let is_item = |m: &Member| m.rest.first().is_some_and(|first| first.is_index);
+        let is_item = |m: &Member| {
+            let first = m.rest.first();
+            first.is_some_and(|first| first.is_index || m.entry.is_variable())
+        };
+        let is_list = self
+            .section
+            .value_only()
+            .members
+            .last()
+            .is_some_and(is_item);
         if self.section.members.is_empty() {
             Err(Error::not_set(&self.section.key))
         } else if self.piece.is_none() && !self.section.is_set() {
             visitor.visit_unit()
+        } else if self.piece.is_none() && is_list {
+            self.deserialize_seq(visitor)
         } else if self.is_text() {
             self.visit_untyped(visitor)
-        } else if self.section.members.iter().any(is_item) {
-            self.deserialize_seq(visitor)
         } else {
             self.deserialize_map(visitor)
         }
@@ -241,7 +246,7 @@ impl<'de> Deserializer<'de> for &Node<'_, '_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.expect_no_names_below();
+        self.note_keys_below(|member| member.position().is_none());
         let nodes: Vec<_> = match self.section.items()? {
             Some(items) => {
                 let node = |item| Node::new(self.binding, item);
@@ -309,43 +314,5 @@ impl<'de> Deserializer<'de> for &Node<'_, '_> {
             return Err(unknown());
         }
         visitor.visit_enum(MapAccessDeserializer::new(self.entries(children, None)?))
-    }
-}
-
-struct Items<'b, 'a>(std::vec::IntoIter<Node<'b, 'a>>);
-
-impl<'de> SeqAccess<'de> for Items<'_, '_> {
-    type Error = Error;
-
-    fn next_element_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, Error> {
-        self.0.next().map(|node| node.read(seed)).transpose()
-    }
-}
-
-struct Entries<'b, 'a> {
-    nodes: std::vec::IntoIter<(String, Node<'b, 'a>)>,
-    value: Option<Node<'b, 'a>>,
-}
-
-impl<'de> MapAccess<'de> for Entries<'_, '_> {
-    type Error = Error;
-
-    fn next_key_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, Error> {
-        let Some((name, node)) = self.nodes.next() else {
-            return Ok(None);
-        };
-        self.value.insert(node).piece(&name).read(seed).map(Some)
-    }
-
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
-        let node = self.value.take();
-        let node = node.ok_or_else(|| Error::custom("a value was asked for before its key"))?;
-        node.read(seed)
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::config::entry::Value;
+use crate::config::entry::{Entry, Value};
 use crate::config::error::{ConfigError, printable};
 use crate::config::section::{Member, Section};
 use crate::config::{key, placeholder};
@@ -42,7 +42,7 @@ pub(super) fn latest<T>(
 
 pub(super) struct Reader<'r, 'a> {
     root: &'r Section<'a>,
-    /// Keys under `rmq` that were asked for, to suggest in place of an unknown one.
+    /// Keys that were asked for, to suggest in place of an unknown one.
     known: Vec<String>,
     /// Ids of the entries that were read.
     read: HashSet<usize>,
@@ -118,10 +118,9 @@ impl<'r, 'a> Reader<'r, 'a> {
 
     /// The text of a section, with placeholders filled in and a list joined.
     pub(super) fn take(&mut self, section: &Section) -> Option<Setting<String>> {
-        let is_value = |m: &&Member| m.rest.is_empty() || m.position().is_some();
-        let values = section.members.iter().filter(is_value);
-        self.read.extend(values.clone().map(|m| m.entry.id));
-        let last = values.last()?.entry;
+        let section = &section.value_only();
+        self.read.extend(section.members.iter().map(|m| m.entry.id));
+        let last = section.members.last()?.entry;
         if last.value == Value::Empty {
             return None;
         }
@@ -144,9 +143,7 @@ impl<'r, 'a> Reader<'r, 'a> {
     }
 
     fn ask(&mut self, key: &str) -> Section<'a> {
-        if key.starts_with("rmq.") {
-            self.suggest(key.to_owned());
-        }
+        self.suggest(key.to_owned());
         self.peek(key)
     }
 
@@ -159,11 +156,12 @@ impl<'r, 'a> Reader<'r, 'a> {
 
     /// Spring's keys that were left unread, or every problem found.
     pub(super) fn finish(mut self) -> Result<Vec<String>, ConfigError> {
-        let unknown = self.unread("rmq").into_iter();
-        let unknown = unknown.filter(|m| !m.entry.is_variable());
-        let unknown = unknown.filter_map(|m| self.explain_unknown(m));
-        let unknown: Vec<_> = unknown.take(MAX_UNKNOWN_KEYS).collect();
-        self.problems.extend(unknown);
+        let ours = self.unread("rmq").into_iter().map(|m| (m.entry, true));
+        let springs = self.unread("spring").into_iter().map(|m| (m.entry, false));
+        let written = ours.chain(springs).filter(|(e, _)| !e.is_variable());
+        let mistakes = written.filter_map(|(entry, is_ours)| self.explain(entry, is_ours));
+        let mistakes: Vec<_> = mistakes.take(MAX_UNKNOWN_KEYS).collect();
+        self.problems.extend(mistakes);
 
         let mut ignored = BTreeSet::new();
         for key in ["spring.rabbitmq", "spring.config.import"] {
@@ -175,20 +173,25 @@ impl<'r, 'a> Reader<'r, 'a> {
         Ok(ignored.into_iter().collect())
     }
 
-    fn explain_unknown(&self, member: Member) -> Option<String> {
-        let (entry, origin) = (member.entry, member.entry.origin());
+    /// What is wrong with an entry that nothing has read, if anything.
+    fn explain(&self, entry: &Entry, is_ours: bool) -> Option<String> {
+        let origin = entry.origin();
         let prefix = format!("{}.", key::fold(&entry.key()));
         let mut known = self.known.iter();
         match known.find(|known| key::fold(known).starts_with(&prefix)) {
             // A heading whose keys are all commented out.
-            Some(_) if entry.value == Value::Empty => None,
+            Some(_) if entry.value.text().is_empty() => None,
+            // In YAML, a lone `host:mq` without its space is the value of the section above it.
             Some(example) => Some(format!(
-                "{origin}: is a section, not a value; set a key in it, such as {example}"
+                "{origin}: is a section, not a value; set a key in it, such as {example}, \
+                 and in YAML put a space after the colon"
             )),
-            None => {
-                let nearest = key::nearest(&entry.key(), &self.known)?;
+            None if is_ours => {
+                let ours = self.known.iter().filter(|known| known.starts_with("rmq."));
+                let nearest = key::nearest(&entry.key(), ours)?;
                 Some(format!("{origin}: unknown key; the nearest is {nearest}"))
             }
+            None => None,
         }
     }
 }

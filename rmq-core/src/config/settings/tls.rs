@@ -4,9 +4,8 @@
 
 use std::path::PathBuf;
 
-use super::reader::Reader;
+use super::reader::{Reader, Setting};
 use super::values;
-use crate::config::entry::Value;
 use crate::config::key;
 use crate::config::target::Address;
 
@@ -47,7 +46,7 @@ pub(super) fn read(reader: &mut Reader, addresses: &mut [Address]) -> TlsFiles {
         reader.refuse(origin, problem);
     }
 
-    let path = |file: Option<super::Setting<String>>| file.map(|file| file.value.into());
+    let path = |file: Option<Setting<String>>| file.map(|file| file.value.into());
     let files = TlsFiles {
         ca: path(ca),
         cert: path(cert),
@@ -76,7 +75,7 @@ fn refuse_what_we_cannot_honour(reader: &mut Reader, files: &TlsFiles) {
     for member in reader.unread(SSL) {
         let name = key::squash(member.rest);
         // A store that a PEM file stands in for may stay, so that Spring can share the file.
-        let problem = if member.entry.value == Value::Empty {
+        let problem = if member.entry.value.text().is_empty() {
             continue;
         } else if name.starts_with("truststore") {
             if files.ca.is_some() {
