@@ -178,7 +178,7 @@ impl Engine {
         self.settle(id, unacked.into_values().collect(), Outcome::Abandon);
         queues
             .into_iter()
-            .for_each(|queue| self.roster_changed(queue));
+            .for_each(|queue| self.carry_on_without_consumer(queue));
     }
 
     /// Frees the number of a channel that has been released.

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use super::Engine;
 use crate::model::connection::{Connection, Phase};
-use crate::model::exception::Exception;
+use crate::model::exception::{Code, Exception};
 use crate::model::ids::ConnectionId;
 use crate::wire::{MethodId, Reply};
 
@@ -36,8 +36,9 @@ impl Engine {
         }
         tracing::warn!(%peer, reason = ?exception.text, "closing a connection");
         self.release_connection(id);
-        if phase == Phase::Starting {
-            // RabbitMQ explains nothing to a peer that has not logged in.
+        // Before tuning is done, RabbitMQ explains only a refused login, and only if asked to.
+        let is_refusal = exception.code == Code::AccessRefused;
+        if phase < Phase::Opening && !(is_refusal && self.connections[id].capabilities.refusal) {
             self.connections[id].phase = Phase::Finished;
             self.woken.push(id);
         } else {

@@ -62,6 +62,7 @@ impl Engine {
         self.answer(id, consume.no_wait, Reply::ConsumeOk { tag: &tag });
         if let Some(queue) = queue {
             self.roster_changed(queue);
+            self.feed(queue);
         }
         Ok(())
     }
@@ -128,7 +129,7 @@ impl Engine {
         } else if let Some(consumer) = channel.consumers.remove(tag) {
             let queue = self.retire(consumer);
             self.delete_if_abandoned(queue);
-            self.roster_changed(queue);
+            self.carry_on_without_consumer(queue);
         }
     }
 
@@ -160,16 +161,20 @@ impl Engine {
         queue
     }
 
-    /// Follows a consumer's coming, going or settling, if the queue is still there.
+    /// Does nothing if the queue went with its consumer.
+    pub(super) fn carry_on_without_consumer(&mut self, id: QueueId) {
+        if self.queues.contains_key(id) {
+            self.roster_changed(id);
+            self.serve(id);
+        }
+    }
+
     pub(super) fn roster_changed(&mut self, id: QueueId) {
-        let Some(queue) = self.queues.get_mut(id) else {
-            return;
-        };
+        let queue = &mut self.queues[id];
         if queue.settings.single_active_consumer {
             queue.roster.elect(queue.settings.kind, &self.consumers);
         }
         self.renew_lease(id);
-        self.serve(id);
     }
 
     pub(super) fn get(&mut self, channel: ChannelId, queue: &str, no_ack: bool) -> Result {
@@ -185,8 +190,9 @@ impl Engine {
         match queue.backlog.pop() {
             None => self.send(channel, Reply::GetEmpty),
             Some(entry) => {
-                // A classic queue drops what has expired behind it before it counts the rest.
-                if !queue.is_quorum() {
+                // What has expired behind it is not counted, except by a quorum queue that awaits
+                // an ack.
+                if no_ack || !queue.is_quorum() {
                     self.expire_head(id);
                 }
                 self.hand_over(id, entry, Taker::Get { channel, no_ack });

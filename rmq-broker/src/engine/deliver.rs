@@ -36,26 +36,41 @@ impl Engine {
             }
             return false;
         }
-        // A classic queue tries a waiting consumer first, so even a TTL of zero can be met.
-        if !queue.is_quorum()
-            && queue.backlog.is_empty()
+        if queue.is_quorum() {
+            queue.backlog.push(entry);
+            self.serve(id);
+        } else if queue.backlog.is_empty()
             && let Some(consumer) = self.next_consumer(id)
         {
+            // A classic queue tries a waiting consumer first, so even a TTL of zero can be met.
             self.queues[id].backlog.number(&mut entry);
             self.hand_over(id, entry, Taker::Consumer(consumer));
         } else {
             self.queues[id].backlog.push(entry);
-            self.serve(id);
+            // It does not notice when a message of higher priority becomes the head, so that
+            // message can outlive its TTL.
+            if self.enforce_limit(id) || self.queues[id].backlog.len() == 1 {
+                self.expire_head(id);
+            }
         }
         true
     }
 
-    /// Brings a queue to rest after any change to its messages or consumers.
+    /// Brings a queue to rest after messages have come back to it, or time has passed.
     pub(super) fn serve(&mut self, id: QueueId) {
         if !self.queues[id].is_quorum() {
             self.enforce_limit(id);
+            self.expire_head(id);
         }
-        self.expire_head(id);
+        self.feed(id);
+    }
+
+    /// Delivers for as long as there are messages and consumers with room for them.
+    pub(super) fn feed(&mut self, id: QueueId) {
+        let is_quorum = self.queues[id].is_quorum();
+        if is_quorum {
+            self.expire_head(id);
+        }
         while !self.queues[id].backlog.is_empty()
             && let Some(consumer) = self.next_consumer(id)
             && let Some(entry) = self.queues[id].backlog.pop()
@@ -63,37 +78,41 @@ impl Engine {
             self.hand_over(id, entry, Taker::Consumer(consumer));
             self.expire_head(id);
         }
-        if self.queues[id].is_quorum() {
-            self.enforce_limit(id);
+        if is_quorum && self.enforce_limit(id) {
+            self.expire_head(id);
         }
-        let queue = &mut self.queues[id];
-        let expires = queue.backlog.front().and_then(|entry| entry.expires);
-        self.timers
-            .set(&mut queue.ttl_timer, Timer::MessageTtl(id), expires);
     }
 
     /// Only the head expires: a message behind one that lasts longer waits for it.
     pub(super) fn expire_head(&mut self, id: QueueId) {
-        while let backlog = &mut self.queues[id].backlog
-            && backlog
-                .front()
-                .and_then(|entry| entry.expires)
-                .is_some_and(|at| at <= self.now)
-            && let Some(entry) = backlog.pop()
-        {
+        loop {
+            let queue = &mut self.queues[id];
+            let expires = queue.backlog.front().and_then(|entry| entry.expires);
+            let Some(entry) = expires
+                .filter(|at| *at <= self.now)
+                .and_then(|_| queue.backlog.pop())
+            else {
+                return self
+                    .timers
+                    .set(&mut queue.ttl_timer, Timer::MessageTtl(id), expires);
+            };
             self.dead_letter(id, &entry, Reason::Expired);
         }
     }
 
-    fn enforce_limit(&mut self, id: QueueId) {
-        if self.queues[id].settings.overflow != Overflow::DropHead {
-            return self.queues[id].signal_publishers();
+    /// Says whether the head has changed.
+    fn enforce_limit(&mut self, id: QueueId) -> bool {
+        let length = self.queues[id].backlog.len();
+        if self.queues[id].settings.overflow == Overflow::DropHead {
+            while self.queues[id].is_over_limit()
+                && let Some(entry) = self.queues[id].backlog.pop()
+            {
+                self.dead_letter(id, &entry, Reason::MaxLength);
+            }
+        } else {
+            self.queues[id].signal_publishers();
         }
-        while self.queues[id].is_over_limit()
-            && let Some(entry) = self.queues[id].backlog.pop()
-        {
-            self.dead_letter(id, &entry, Reason::MaxLength);
-        }
+        self.queues[id].backlog.len() < length
     }
 
     fn next_consumer(&mut self, id: QueueId) -> Option<ConsumerId> {
@@ -194,7 +213,7 @@ impl Engine {
         // Whichever queue goes first can use up all the room, so they take it in no fixed order.
         self.rng.shuffle(&mut waiting);
         for (_, queue) in waiting {
-            self.serve(queue);
+            self.feed(queue);
         }
     }
 }

@@ -10,6 +10,8 @@ use crate::wire::MethodId;
 #[derive(Default)]
 pub(super) struct Faults {
     pub(super) block_publishers: bool,
+    /// An auto-delete queue outlives consumers that leave because the broker stops.
+    pub(super) stopping: bool,
     nacks: usize,
     losses: usize,
 }
@@ -66,6 +68,7 @@ impl Engine {
             .map(|(id, c)| (id, c.phase))
             .collect();
         self.stop_deliveries();
+        self.faults.stopping = true;
         for (id, phase) in phases {
             self.connections[id].phase = phase;
             if phase == Phase::Running {
@@ -74,6 +77,7 @@ impl Engine {
                 self.disconnect(id);
             }
         }
+        self.faults.stopping = false;
         self.finish_step();
         self.forget_transient();
         self.finish_step();

@@ -119,6 +119,7 @@ impl Engine {
         connection.capabilities = Capabilities {
             cancel_notify: can("consumer_cancel_notify"),
             blocked: can("connection.blocked"),
+            refusal: can("authentication_failure_close"),
         };
         let name = client.get("connection_name").and_then(Field::as_text);
         connection.name = name.map(|name| String::from_utf8_lossy(name).into_owned());
@@ -147,10 +148,6 @@ impl Engine {
                 Ok(())
             }
             _ => {
-                // Only a client that has asked for it is told why.
-                if can("authentication_failure_close") {
-                    connection.phase = Phase::Tuning;
-                }
                 let detail = format!(
                     "Login was refused using authentication mechanism {mechanism}. \
                      For details see the broker logfile."

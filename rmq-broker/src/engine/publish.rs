@@ -124,7 +124,11 @@ impl Engine {
             self.confirms(id).map(Confirms::leave_gap);
         } else if !taken {
             self.flush_confirms(id);
-            self.send(id, Reply::Nack { tag });
+            // RabbitMQ sets `multiple` on a nack whenever nothing before it is unconfirmed.
+            let multiple = self
+                .confirms(id)
+                .is_some_and(|confirms| !confirms.has_gap());
+            self.send(id, Reply::Nack { tag, multiple });
         } else if unroutable {
             // With no queue to wait for, RabbitMQ confirms it ahead of earlier messages.
             self.send(

@@ -183,10 +183,11 @@ impl Engine {
 
     /// Called when a queue has lost a consumer.
     pub(super) fn delete_if_abandoned(&mut self, id: QueueId) {
-        if self
-            .queues
-            .get(id)
-            .is_some_and(|queue| queue.auto_delete && queue.roster.members.is_empty())
+        if !self.faults.stopping
+            && self
+                .queues
+                .get(id)
+                .is_some_and(|queue| queue.auto_delete && queue.roster.members.is_empty())
         {
             self.remove_queue(id);
         }
@@ -208,6 +209,10 @@ impl Engine {
         self.timers
             .set(&mut queue.retry_timer, Timer::DeadLetterRetry(id), None);
         self.remove_bindings(queue.bindings.into_iter().collect());
+        queue
+            .roster
+            .members
+            .sort_by_key(|id| &self.consumers[*id].tag);
         for consumer in queue.roster.members {
             self.cancel_by_broker(consumer);
         }

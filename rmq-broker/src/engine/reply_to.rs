@@ -48,8 +48,12 @@ impl Engine {
         let vhost = &self.vhosts[self.channels[id].vhost];
         if name == REPLY_TO || vhost.reply_addresses.contains_key(name) {
             Ok(())
-        } else {
+        } else if is_reply_address(name) {
             Err(vhost.queue(name).not_found())
+        } else {
+            // RabbitMQ's channel crashes on it.
+            let exception = Code::InternalError.because("not a direct reply-to address");
+            Err(exception.blaming(MethodId::default()))
         }
     }
 

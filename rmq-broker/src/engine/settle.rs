@@ -1,5 +1,7 @@
 //! The end of a delivery: acknowledged, rejected, requeued, or abandoned with its channel.
 
+use std::cmp::Reverse;
+
 use super::Engine;
 use crate::model::backlog::Entry;
 use crate::model::channel::{Mode, Outcome, Unacked};
@@ -62,7 +64,7 @@ impl Engine {
             }
             let alone = self.apply(queue, delivery.entry, outcome);
             if !same_batch || alone {
-                self.after_settling(queue);
+                self.after_settling(queue, outcome);
             }
         }
         if was_spent && !self.channels[id].shared_prefetch.is_spent() {
@@ -70,27 +72,33 @@ impl Engine {
         }
     }
 
-    /// The order matters where a quorum queue lines up what comes back. RabbitMQ's is gets first
-    /// and consumers by tag; for a closed channel, consumers by age and then gets by tag as text.
+    /// The order shows where a quorum queue lines up what comes back, and in dead-lettering.
+    /// RabbitMQ's is gets first and then consumers by tag, a classic queue's higher priorities
+    /// first; for a closed channel, consumers by age and then gets by delivery tag as text.
     fn arrange(&self, deliveries: &mut [Unacked], outcome: Outcome) {
-        if deliveries
-            .windows(2)
-            .all(|two| two[0].consumer.is_some() && two[0].consumer == two[1].consumer)
-        {
-            return;
-        }
         let consumer = |delivery: &Unacked| delivery.consumer.map(|id| &self.consumers[id]);
         if outcome == Outcome::Abandon {
-            deliveries.sort_by_cached_key(|delivery| {
+            return deliveries.sort_by_cached_key(|delivery| {
                 let holder = consumer(delivery).map(|consumer| consumer.since);
                 (
                     delivery.queue,
                     holder.ok_or_else(|| delivery.tag.to_string()),
                 )
             });
-        } else {
-            deliveries.sort_by_key(|delivery| (delivery.queue, consumer(delivery).map(|c| &c.tag)));
         }
+        deliveries.sort_by_key(|delivery| {
+            let max_priority = self
+                .queues
+                .get(delivery.queue)
+                .map(|queue| queue.settings.max_priority);
+            let priority = max_priority.filter(|_| delivery.consumer.is_some());
+            let priority = priority.map(|max| max.min(delivery.entry.message.priority));
+            (
+                delivery.queue,
+                consumer(delivery).map(|consumer| &consumer.tag),
+                Reverse(priority),
+            )
+        });
     }
 
     /// Gives back the credit that a delivery took.
@@ -101,11 +109,12 @@ impl Engine {
             let shared = &mut self.channels[channel].shared_prefetch;
             shared.used = shared.used.saturating_sub(1);
             let consumer = &mut self.consumers[id];
+            let regains_credit = !consumer.has_credit() && !consumer.cancelled;
             consumer.unacked -= 1;
             stops_lingering = consumer.cancelled && consumer.unacked == 0;
             if stops_lingering {
                 self.consumers.remove(id);
-            } else if let Some(queue) = queue.as_mut().filter(|_| !consumer.cancelled) {
+            } else if let Some(queue) = queue.as_mut().filter(|_| regains_credit) {
                 queue.roster.unpark(id, &mut self.consumers);
             }
         }
@@ -138,12 +147,14 @@ impl Engine {
         false
     }
 
-    fn after_settling(&mut self, id: QueueId) {
+    fn after_settling(&mut self, id: QueueId, outcome: Outcome) {
         // To a quorum queue, whoever holds a message is a consumer, and it may just have left.
         if self.queues[id].is_quorum() {
-            self.roster_changed(id)
-        } else {
-            self.serve(id)
+            self.roster_changed(id);
+        }
+        match outcome {
+            Outcome::Ack | Outcome::Reject => self.feed(id),
+            Outcome::Requeue | Outcome::Abandon => self.serve(id),
         }
     }
 }

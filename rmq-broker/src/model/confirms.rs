@@ -31,6 +31,10 @@ impl Confirms {
         None
     }
 
+    pub(crate) fn has_gap(&self) -> bool {
+        self.has_gap
+    }
+
     pub(crate) fn leave_gap(&mut self) {
         self.has_gap = true;
     }

@@ -33,6 +33,8 @@ pub(crate) enum Phase {
 pub(crate) struct Capabilities {
     pub(crate) cancel_notify: bool,
     pub(crate) blocked: bool,
+    /// A `connection.close` when its login is refused.
+    pub(crate) refusal: bool,
 }
 
 pub(crate) struct Connection {

@@ -71,7 +71,8 @@ impl Roster {
             let chosen = can_take(consumer);
             // A quorum queue parks a consumer as it uses its last credit; a classic queue only
             // notices at its next turn. That shows in who is served first after an ack.
-            let spent = kind == QueueType::Quorum && consumer.unacked + 1 >= consumer.prefetch;
+            let last_credit = !consumer.no_ack && consumer.unacked + 1 >= consumer.prefetch;
+            let spent = kind == QueueType::Quorum && last_credit;
             if chosen && !spent {
                 self.line_up(id, consumers);
             } else {

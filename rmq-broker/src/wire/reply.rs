@@ -93,6 +93,7 @@ pub(crate) enum Reply<'a> {
     },
     Nack {
         tag: u64,
+        multiple: bool,
     },
     RecoverOk,
     ConfirmSelectOk,
@@ -187,7 +188,7 @@ impl Reply<'_> {
             Self::GetEmpty => f.id(60, 72).short(""),
             Self::Ack { tag, multiple } => f.id(60, 80).u64(tag).u8(multiple),
             // The second bit is `requeue`, which RabbitMQ leaves at its default.
-            Self::Nack { tag } => f.id(60, 120).u64(tag).u8(0b10),
+            Self::Nack { tag, multiple } => f.id(60, 120).u64(tag).u8(0b10 | u8::from(multiple)),
             Self::RecoverOk => f.id(60, 111),
             Self::ConfirmSelectOk => f.id(85, 11),
             Self::TxSelectOk => f.id(90, 11),
