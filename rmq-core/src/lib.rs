@@ -1,6 +1,82 @@
-//! The Spring Boot RabbitMQ workflow for Rust.
+//! The Spring Boot RabbitMQ workflow for Rust: annotated listeners and schedules, a template for
+//! sending, and retries through wait and dead queues that lose nothing.
+//!
+//! ```no_run
+//! use rmq_core::prelude::*;
+//!
+//! #[scheduled(fixed_rate = 500)]
+//! async fn count(tick: Tick, rabbit: RabbitTemplate) -> HandlerResult {
+//!     Ok(rabbit.convert_and_send("q.numbers", &tick.count()).await?)
+//! }
+//!
+//! #[listener(queue = "q.numbers", concurrency = 3)]
+//! async fn print(number: u64) {
+//!     println!("{number}");
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), rmq_core::Error> {
+//!     App::new().register(components!()).run().await
+//! }
+//! ```
+//!
+//! Start at [`App`], [`listener`](macro@listener), [`scheduled`] and [`RabbitTemplate`].
 
-pub mod config;
+mod admin;
+mod app;
+mod backoff;
+mod clock;
+mod config;
+mod connection;
 mod duration;
+mod error;
+mod handler;
 pub mod jackson;
+mod listener;
+#[doc(hidden)]
+pub mod macro_support;
+mod message;
+mod options;
+mod publisher;
+mod retry;
 mod schedule;
+mod sync;
+mod telemetry;
+mod template;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod text;
+mod topology;
+
+pub use admin::DeadLetter;
+pub use app::{App, Components, Register, RunningApp};
+pub use async_trait::async_trait;
+pub use config::{Config, ConfigError};
+pub use error::Error;
+pub use handler::{
+    Ack, Context, Envelope, Extractor, HandlerError, HandlerResult, Interceptor, JobFn, JobOutput,
+    ListenerFn, Next, Output, Reply, ReplyBody, Setup, State, Tick,
+};
+pub use listener::{Listener, ListenerStatus, Listeners};
+pub use message::{Converter, Header, HeaderValue, Message, Payload};
+pub use publisher::{Outgoing, SendError};
+pub use rmq_macros::{component, components, listener, message, scheduled};
+pub use schedule::Job;
+pub use template::{
+    Destination, RabbitTemplate, ReceiveError, RequestError, SendAllError, SendInterceptor,
+    SendNext, Sending,
+};
+pub use text::BoxError;
+pub use topology::{Binding, BindingTarget, Exchange, Queue};
+
+/// What a service needs: `use rmq_core::prelude::*`.
+pub mod prelude {
+    pub use rmq_macros::{component, components, listener, message, scheduled};
+
+    pub use crate::{
+        Ack, App, Binding, Components, Config, Converter, Envelope, Exchange, HandlerError,
+        HandlerResult, Interceptor, Job, Listener, ListenerStatus, Listeners, Message, Next,
+        Outgoing, Queue, RabbitTemplate, ReceiveError, Reply, RequestError, RunningApp, SendError,
+        SendInterceptor, SendNext, State, Tick, async_trait,
+    };
+}

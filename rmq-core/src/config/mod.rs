@@ -37,7 +37,7 @@ pub(crate) use target::{Endpoint, Secret, Target};
 /// It is cheap to clone, and its `Debug` output shows no values.
 ///
 /// ```no_run
-/// use rmq_core::config::Config;
+/// use rmq_core::Config;
 /// use std::time::Duration;
 ///
 /// #[derive(serde::Deserialize)]
@@ -47,7 +47,7 @@ pub(crate) use target::{Endpoint, Secret, Target};
 /// }
 ///
 /// let shop: Shop = Config::load()?.get("shop")?;
-/// # Ok::<(), rmq_core::config::ConfigError>(())
+/// # Ok::<(), rmq_core::ConfigError>(())
 /// ```
 #[derive(Clone)]
 pub struct Config(Arc<Loaded>);

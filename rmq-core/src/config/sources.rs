@@ -1,6 +1,7 @@
 //! Finds the sources of a configuration and puts them in order.
 //!
-//! Lowest first: the main files, the files of each active profile, the environment, code.
+//! Lowest first: the program's defaults, the main files, the files of each active profile, the
+//! environment, code.
 
 use std::fs::File;
 use std::io::{ErrorKind, Read};
@@ -18,6 +19,8 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub(crate) struct Sources {
     pub dir: PathBuf,
     pub env: Vec<(String, String)>,
+    /// What the program sets below all files, with dotted keys.
+    pub defaults: Vec<(String, String)>,
     /// The code layer, with dotted keys.
     pub overrides: Vec<(String, String)>,
     /// When set, this is the URL, and every connection key in every layer is left unread.
@@ -31,6 +34,7 @@ impl Sources {
         Sources {
             dir: PathBuf::from("."),
             env: env.collect(),
+            defaults: Vec::new(),
             overrides: Vec::new(),
             broker_url: None,
         }
@@ -38,11 +42,16 @@ impl Sources {
 
     /// The entries that are in force.
     pub(super) fn read(&self) -> Result<Vec<Entry>, ConfigError> {
-        let above_files = self.above_files()?;
+        let (below_files, above_files) = ([from_code(&self.defaults)], self.above_files()?);
         let mut documents = self.documents(None)?;
 
         let always = documents.iter().filter(|d| d.is_unconditional());
-        let so_far = layers::merge(always.map(|d| &d.entries).chain(&above_files))?;
+        let so_far = layers::merge(
+            below_files
+                .iter()
+                .chain(always.map(|d| &d.entries))
+                .chain(&above_files),
+        )?;
         let active = profiles::active(&so_far)?;
         for profile in &active {
             documents.extend(self.documents(Some(profile))?);
@@ -50,7 +59,10 @@ impl Sources {
 
         let in_force = documents.iter().filter(|d| d.applies_to(&active));
         Ok(layers::merge(
-            in_force.map(|d| &d.entries).chain(&above_files),
+            below_files
+                .iter()
+                .chain(in_force.map(|d| &d.entries))
+                .chain(&above_files),
         )?)
     }
 
@@ -59,14 +71,11 @@ impl Sources {
             let source = Source::Variable(name.clone());
             Entry::new(key::words(name), Value::Plain(value.clone()), source)
         });
-        let code = self.overrides.iter().map(|(name, value)| {
-            Entry::new(key::parse(name), Value::Plain(value.clone()), Source::Code)
-        });
         let mut layers = vec![variables.collect()];
         if let Some(json) = self.variable("SPRING_APPLICATION_JSON") {
             layers.extend(Format::Yaml.parse("SPRING_APPLICATION_JSON", json)?);
         }
-        layers.push(code.collect());
+        layers.push(from_code(&self.overrides));
         Ok(layers)
     }
 
@@ -137,4 +146,11 @@ impl Sources {
         let documents = format.parse(&name, text)?;
         documents.into_iter().map(Document::new).collect()
     }
+}
+
+fn from_code(pairs: &[(String, String)]) -> Vec<Entry> {
+    let entry = |(name, value): &(String, String)| {
+        Entry::new(key::parse(name), Value::Plain(value.clone()), Source::Code)
+    };
+    pairs.iter().map(entry).collect()
 }

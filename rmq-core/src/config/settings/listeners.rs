@@ -20,12 +20,13 @@ const FOR_ALL: [&str; 8] = [
     "declare",
     "batch-wait",
 ];
-const ONLY_FOR_ONE: [&str; 9] = [
+const ONLY_FOR_ONE: [&str; 10] = [
     "queue",
     "exchange",
     "exchange-type",
     "key",
     "max-priority",
+    "delivery-limit",
     "ttl",
     "ordered",
     "batch",

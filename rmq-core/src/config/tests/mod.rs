@@ -23,6 +23,7 @@ fn setup() -> Setup {
     let sources = Sources {
         dir: dir.path().to_owned(),
         env: Vec::new(),
+        defaults: Vec::new(),
         overrides: Vec::new(),
         broker_url: None,
     };

@@ -1,0 +1,95 @@
+//! Runs an application as the whole process: a log, and a drain on a signal.
+
+use std::io::{self, IsTerminal};
+
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::App;
+use crate::error::Error;
+use crate::telemetry::spans;
+
+/// lapin logs as errors things that rmq expects and handles, such as a closed channel.
+const QUIET: &str = "lapin=off,tokio_cron_scheduler=off";
+
+impl App {
+    /// Starts the application, runs it until SIGTERM or Ctrl-C, then shuts it down.
+    ///
+    /// Unless a `tracing` subscriber is set, this logs to standard output, filtered by `RUST_LOG`.
+    /// At `rmq.shutdown-timeout` or a second signal it ends the process with status 1: a call
+    /// that blocks its thread would otherwise keep the runtime from stopping.
+    pub async fn run(self) -> Result<(), Error> {
+        install_log();
+        let mut signals =
+            Signals::new().map_err(|e| Error::Io(format!("cannot handle signals: {e}")))?;
+        let app = tokio::select! {
+            app = self.start() => app?,
+            () = signals.next() => return Ok(()),
+        };
+        signals.next().await;
+        tracing::info!("stopping: running calls may finish");
+        tokio::select! {
+            result = app.shutdown() => match result {
+                Ok(()) => return Ok(()),
+                Err(error) => tracing::error!("{error}"),
+            },
+            () = signals.next() => tracing::warn!("second signal; unfinished messages stay on the broker"),
+        }
+        std::process::exit(1)
+    }
+}
+
+fn install_log() {
+    // Spans are off too: formatting one for every message costs more than handling it.
+    let filter =
+        |levels: &str| format!("{QUIET},{}=off,{levels}", spans::TARGET).parse::<Targets>();
+    let wanted = std::env::var("RUST_LOG")
+        .ok()
+        .filter(|levels| !levels.is_empty());
+    let targets = wanted
+        .and_then(|levels| filter(&levels).ok())
+        .or_else(|| filter("info").ok());
+    let log = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .with_ansi(io::stdout().is_terminal());
+    // This fails if the program has its own subscriber, which then stays.
+    let _ = tracing_subscriber::registry()
+        .with(log.with_filter(targets))
+        .try_init();
+}
+
+#[cfg(unix)]
+struct Signals([tokio::signal::unix::Signal; 2]);
+
+#[cfg(unix)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        ]))
+    }
+
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+#[cfg(windows)]
+struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}

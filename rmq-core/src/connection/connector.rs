@@ -1,0 +1,190 @@
+//! Keeps one connection up: dials every endpoint in turn, for ever, and hands out the live link.
+
+use std::sync::Arc;
+
+use tokio::sync::{Notify, watch};
+
+use super::dial::Dialer;
+use super::link::Link;
+use crate::backoff::Backoff;
+use crate::error::Error;
+use crate::sync::Tasks;
+use crate::telemetry::meters;
+
+#[derive(Clone)]
+enum State {
+    /// No link yet, or none any more; `round` is how the last pass over the endpoints ended.
+    Down {
+        round: Option<Round>,
+    },
+    Up(Arc<Link>),
+    Closed,
+}
+
+#[derive(Clone)]
+struct Round {
+    errors: String,
+    refused: bool,
+}
+
+/// What the first connection does about a broker that cannot be reached.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Patience {
+    /// Waits for it to come up.
+    Wait,
+    /// Fails once every endpoint has been tried.
+    OneRound,
+}
+
+#[derive(Clone)]
+pub(crate) struct Connector(Arc<Shared>);
+
+struct Shared {
+    state: watch::Sender<State>,
+    /// Nothing is dialled until a link is asked for.
+    wanted: Notify,
+    supervisor: Tasks,
+}
+
+impl Connector {
+    /// `name` is what operators see in the broker's list of connections.
+    pub(crate) fn new(dialer: Arc<Dialer>, name: String) -> Self {
+        let shared = Arc::new(Shared {
+            state: watch::Sender::new(State::Down { round: None }),
+            wanted: Notify::new(),
+            supervisor: Tasks::default(),
+        });
+        shared
+            .supervisor
+            .spawn(supervise(Self(shared.clone()), dialer, name));
+        Self(shared)
+    }
+
+    /// The link, if one is up now.
+    pub(crate) fn current(&self) -> Option<Arc<Link>> {
+        match &*self.0.state.borrow() {
+            State::Up(link) if link.is_alive() => Some(link.clone()),
+            _ => None,
+        }
+    }
+
+    /// Waits for a live link; `None` once the connector is closed.
+    pub(crate) async fn link(&self) -> Option<Arc<Link>> {
+        match self.until(|_| false).await {
+            State::Up(link) => Some(link),
+            _ => None,
+        }
+    }
+
+    /// Waits for a link at start-up, when a refusal is more likely a mistake than an outage.
+    pub(crate) async fn first_link(&self, patience: Patience) -> Result<Arc<Link>, Error> {
+        match self
+            .until(|round| round.refused || patience == Patience::OneRound)
+            .await
+        {
+            State::Up(link) => Ok(link),
+            State::Down { round: Some(round) } => Err(Error::Connect(round.errors)),
+            _ => Err(Error::Connect("the connection was closed".into())),
+        }
+    }
+
+    async fn until(&self, gives_up: impl Fn(&Round) -> bool) -> State {
+        self.0.wanted.notify_one();
+        let mut states = self.0.state.subscribe();
+        let reached = states.wait_for(|state| match state {
+            State::Up(link) => link.is_alive(),
+            State::Down { round } => round.as_ref().is_some_and(&gives_up),
+            State::Closed => true,
+        });
+        reached.await.map_or(State::Closed, |state| state.clone())
+    }
+
+    /// Why nothing can be published now, if that is so.
+    pub(crate) fn trouble(&self) -> Option<String> {
+        match &*self.0.state.borrow() {
+            State::Up(link) if link.is_alive() => link
+                .is_blocked()
+                .then(|| "the broker has blocked publishing".into()),
+            State::Down { round: Some(round) } => Some(round.errors.clone()),
+            State::Closed => Some("the application has shut down".into()),
+            _ => Some("not connected to the broker".into()),
+        }
+    }
+
+    /// Waits until the link is down or blocked.
+    pub(crate) async fn troubled(&self) {
+        if let Some(link) = self.current() {
+            link.until_blocked_is(true).await;
+        }
+    }
+
+    /// Says goodbye to the broker, if it listens, and stops reconnecting.
+    pub(crate) async fn close(&self) {
+        if let Some(link) = self.retire() {
+            link.close().await;
+        }
+    }
+
+    /// Drops the connection at once, and stops reconnecting.
+    pub(crate) fn kill(&self) {
+        if let Some(link) = self.retire() {
+            link.kill();
+        }
+    }
+
+    fn retire(&self) -> Option<Arc<Link>> {
+        self.0.supervisor.abort();
+        match self.0.state.send_replace(State::Closed) {
+            State::Up(link) => Some(link),
+            _ => None,
+        }
+    }
+
+    /// Closed is final, though the supervisor may be in mid-step when it is aborted.
+    fn set(&self, new: State) {
+        self.0.state.send_modify(|state| {
+            if !matches!(state, State::Closed) {
+                *state = new;
+            }
+        });
+    }
+}
+
+async fn supervise(connector: Connector, dialer: Arc<Dialer>, name: String) {
+    connector.0.wanted.notified().await;
+    let mut backoff = Backoff::new();
+    let mut failures = Vec::new();
+    let mut logged = String::new();
+    let (reconnects, mut first) = (meters::reconnects(&name), true);
+    for endpoint in dialer.endpoints.iter().cycle() {
+        match dialer.dial(endpoint, &name).await {
+            Ok(link) => {
+                tracing::info!(connection = name, "connected to {endpoint}");
+                reconnects.increment(u64::from(!std::mem::take(&mut first)));
+                let link = Arc::new(link);
+                connector.set(State::Up(link.clone()));
+                let why = link.watch().await;
+                connector.set(State::Down { round: None });
+                tracing::warn!(connection = name, "lost {endpoint}: {why}; reconnecting");
+                (backoff, failures, logged) = (Backoff::new(), Vec::new(), String::new());
+            }
+            Err(failure) => {
+                failures.push(failure);
+                if failures.len() < dialer.endpoints.len() {
+                    continue;
+                }
+                let refused = failures.iter().any(|failure| failure.refused);
+                let texts: Vec<String> = failures.drain(..).map(|failure| failure.text).collect();
+                let errors = texts.join("; ");
+                if errors != logged {
+                    tracing::warn!(connection = name, "{errors}");
+                    logged.clone_from(&errors);
+                }
+                connector.set(State::Down {
+                    round: Some(Round { errors, refused }),
+                });
+            }
+        }
+        backoff.pause().await;
+    }
+}

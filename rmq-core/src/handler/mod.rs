@@ -1,0 +1,22 @@
+//! What listeners and jobs are made of: async functions, their parameters and their results.
+
+mod ack;
+mod envelope;
+mod error;
+mod extract;
+mod function;
+mod intercept;
+mod output;
+mod state;
+
+pub use ack::Ack;
+pub use envelope::Envelope;
+pub use error::{HandlerError, HandlerResult};
+pub use extract::{Context, Extractor, Setup, Tick};
+pub(crate) use extract::{Role, Services};
+pub(crate) use function::{Callable, Origin, caught};
+pub use function::{JobFn, ListenerFn};
+pub use intercept::{Interceptor, Next};
+pub use output::{JobOutput, Output, Reply, ReplyBody};
+pub use state::State;
+pub(crate) use state::States;

@@ -1,0 +1,148 @@
+//! A listener as it was written, by `#[listener]` or by hand.
+
+use std::any::type_name;
+use std::time::Duration;
+
+use crate::handler::{Callable, Extractor, ListenerFn, Origin, Output};
+use crate::message::{HeaderValue, Payload, type_id};
+use crate::options::{Written, exact};
+
+/// What `#[listener]` says, said at run time. Each method is the option of the same name.
+///
+/// ```
+/// # use rmq_core::prelude::*;
+/// let mut app = App::new();
+/// for region in ["eu", "us"] {
+///     let print = move |text: String| async move { println!("{region}: {text}") };
+///     app = app.register(Listener::new(print).queue(format!("q.{region}")).concurrency(4));
+/// }
+/// ```
+#[derive(Clone)]
+#[must_use = "a listener does nothing until it is registered"]
+pub struct Listener {
+    pub(super) origin: Origin,
+    pub(super) callable: Callable,
+    pub(super) takes_batches: bool,
+    /// The id that the payload's type states.
+    pub(super) payload_type_id: Option<&'static str>,
+    pub(super) options: Written,
+    pub(super) keys: Vec<String>,
+    pub(super) headers: Vec<(String, HeaderValue)>,
+    pub(super) type_ids: Vec<String>,
+}
+
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident($value:ident: $type:ty) => $text:expr;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(self, $value: $type) -> Self {
+            self.option(stringify!($name), $text)
+        }
+    )*};
+}
+
+impl Listener {
+    /// A listener that calls `function` with each message.
+    #[track_caller]
+    pub fn new<F, P, E>(function: F) -> Self
+    where
+        F: ListenerFn<P, E, Output: Output>,
+        P: Payload,
+        E: Extractor,
+    {
+        let callable = Callable::listener(move |payload, rest| function.call(payload, rest));
+        Self::of::<P>(type_name::<F>(), callable, false)
+    }
+
+    /// A listener that calls `function` with up to `size` messages at once.
+    #[track_caller]
+    pub fn batch<F, P, E>(size: u16, function: F) -> Self
+    where
+        F: ListenerFn<Vec<P>, E, Output: Output>,
+        P: Payload,
+        E: Extractor,
+    {
+        let callable = Callable::batch(move |payloads, rest| function.call(payloads, rest));
+        Self::of::<P>(type_name::<F>(), callable, true).option("batch", size)
+    }
+
+    #[track_caller]
+    pub(crate) fn of<P>(path: &str, callable: Callable, takes_batches: bool) -> Self {
+        let (options, keys, headers, type_ids) = Default::default();
+        let (origin, payload_type_id) = (Origin::here(path), type_id::of::<P>());
+        Self {
+            origin,
+            callable,
+            takes_batches,
+            payload_type_id,
+            options,
+            keys,
+            headers,
+            type_ids,
+        }
+    }
+
+    /// Sets an option from text, which may hold `${key:default}` placeholders.
+    pub fn option(mut self, name: &str, value: impl ToString) -> Self {
+        self.options.insert(name.to_owned(), value.to_string());
+        self
+    }
+
+    /// Adds a binding key.
+    pub fn key(mut self, key: impl ToString) -> Self {
+        self.keys.push(key.to_string());
+        self
+    }
+
+    /// Adds a header for a headers exchange to match. `x-match` may be `"any"` or `"all"`.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<HeaderValue>) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Adds a type of message that this function takes, among those on a shared queue.
+    pub fn type_id(mut self, type_id: impl ToString) -> Self {
+        self.type_ids.push(type_id.to_string());
+        self
+    }
+
+    setters! {
+        /// The queue to consume. Without one, `exchange` gets a private temporary queue.
+        queue(name: impl ToString) => name;
+        /// The exchange to bind the queue to.
+        exchange(name: impl ToString) => name;
+        /// `"topic"`, `"direct"`, `"fanout"` or `"headers"`.
+        exchange_type(name: &str) => name;
+        /// How many calls run at once.
+        concurrency(calls: u16) => calls;
+        /// How many unacknowledged messages the listener holds.
+        prefetch(messages: u16) => messages;
+        /// The waits between attempts, as `"1s, 2s, 4s"`, or `"none"`.
+        retry(waits: &str) => waits;
+        /// The limit on one call.
+        timeout(limit: Duration) => exact(limit);
+        /// `"classic"` or `"quorum"`.
+        queue_type(name: &str) => name;
+        /// The queue's highest priority.
+        max_priority(priority: u8) => priority;
+        /// How long a message may wait in the queue.
+        ttl(ttl: Duration) => exact(ttl);
+        /// The delivery limit that the quorum queue has, if not RabbitMQ's default of 20.
+        delivery_limit(limit: u16) => limit;
+        /// Names the listener in the configuration and to [`Listeners`](crate::Listeners).
+        id(id: impl ToString) => id;
+        /// Whether it starts with the application.
+        auto_start(on: bool) => on;
+        /// Whether it declares its queues, exchange and bindings.
+        declare(on: bool) => on;
+        /// Keeps queue order across failures and replicas.
+        ordered(on: bool) => on;
+        /// The longest that a batch waits to fill.
+        batch_wait(limit: Duration) => exact(limit);
+        /// Where a reply goes if the request names no `reply_to`: `"queue"` or `"exchange/key"`.
+        send_to(address: impl ToString) => address;
+        /// `"auto"`, or `"manual"` for a function that takes an [`Ack`](crate::Ack).
+        ack(mode: &str) => mode;
+        /// Takes the messages on a shared queue whose type no other function takes.
+        default_handler(on: bool) => on;
+    }
+}

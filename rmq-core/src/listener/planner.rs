@@ -1,0 +1,421 @@
+//! Turns listeners as written into plans, one for each queue, and finds every mistake in them.
+
+use std::time::Duration;
+
+use super::Listener;
+use super::plan::{Batching, Plan, Route};
+use crate::config::Config;
+use crate::handler::{Role, States};
+use crate::message::{Header, HeaderValue};
+use crate::options::{Options, WAITS, waits};
+use crate::template::Destination;
+use crate::topology::{Binding, EXCHANGE_TYPES, Exchange, Kind, Queue};
+
+/// Options that each function has for itself.
+const OWN: [&str; 5] = [
+    "queue",
+    "exchange",
+    "exchange_type",
+    "send_to",
+    "default_handler",
+];
+/// Options of the queue's one consumer, on which its functions must agree.
+#[rustfmt::skip]
+const SHARED: [&str; 16] = [
+    "id", "concurrency", "prefetch", "retry", "timeout", "queue_type", "max_priority", "ttl",
+    "delivery_limit", "auto_start", "declare", "ordered", "batch", "batch_wait", "ack", "key",
+];
+
+const DEFAULT_PREFETCH: u16 = 250;
+const DEFAULT_RETRY: [Duration; 3] = [
+    Duration::from_secs(1),
+    Duration::from_secs(10),
+    Duration::from_secs(60),
+];
+const DEFAULT_BATCH_WAIT: Duration = Duration::from_millis(200);
+/// RabbitMQ takes back a message that has been held for this long.
+const CONSUMER_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+/// Stands for the name of a private queue until there is one.
+const PRIVATE: &str = "(private)";
+
+/// One `#[listener]`, resolved.
+struct Member {
+    listener: Listener,
+    /// What `rmq.listeners.<id>` calls it.
+    id: String,
+    queue: Option<String>,
+    binding: Option<(Exchange, Binding)>,
+    type_ids: Vec<String>,
+    options: Options,
+}
+
+/// Plans every listener, adding to `mistakes` all that is wrong with them.
+pub(crate) fn plan_all(
+    listeners: Vec<Listener>,
+    config: &Config,
+    states: &States,
+    mistakes: &mut Vec<String>,
+) -> Vec<Plan> {
+    let mut groups: Vec<Vec<Member>> = Vec::new();
+    for member in listeners
+        .into_iter()
+        .map(|listener| Member::new(listener, config))
+    {
+        let shares =
+            |group: &&mut Vec<Member>| member.queue.is_some() && group[0].queue == member.queue;
+        match groups.iter_mut().find(shares) {
+            Some(group) => group.push(member),
+            None => groups.push(vec![member]),
+        }
+    }
+    let ids: Vec<&str> = groups
+        .iter()
+        .flatten()
+        .map(|member| member.id.as_str())
+        .collect();
+    mistakes.extend(config.unknown_listener_ids(&ids));
+
+    let mut plans = Vec::new();
+    for mut group in groups {
+        let mut shared = share(&mut group, config);
+        let named = shared.text("id").is_some();
+        let plan = plan(&mut group, &mut shared, config, states);
+        group[0].options.mistakes.append(&mut shared.mistakes);
+        for Member {
+            listener, options, ..
+        } in &group
+        {
+            mistakes.extend(
+                options
+                    .mistakes
+                    .iter()
+                    .map(|text| format!("{}: {text}", listener.origin)),
+            );
+        }
+        plans.push((plan, named));
+    }
+    name_apart(plans, mistakes)
+}
+
+impl Member {
+    fn new(listener: Listener, config: &Config) -> Self {
+        let known = [&OWN[..], &SHARED[..]].concat();
+        let mut options = Options::resolve(&listener.options, &known, config);
+        let id = options
+            .text("id")
+            .unwrap_or_else(|| listener.origin.name().to_owned());
+        for name in known {
+            options.values.extend(
+                config
+                    .listener_override(&id, name)
+                    .map(|value| (name, value)),
+            );
+        }
+        let unresolved = |name: &str| listener.options.contains_key(name);
+        let queue = options
+            .values
+            .get("queue")
+            .map(|queue| queue.value.trim().to_owned());
+        if queue.is_none() && options.text("exchange").is_none() && !unresolved("queue") {
+            options.mistake("it needs a `queue`, or an `exchange` to bind a private queue to");
+        }
+        let type_ids = list(&listener.type_ids, &mut options, config);
+        let binding = binding(&listener, queue.as_deref(), &mut options, config);
+        Self {
+            listener,
+            id,
+            queue,
+            binding,
+            type_ids,
+            options,
+        }
+    }
+}
+
+/// Resolves each text; one that comes from the configuration may be a list.
+fn list(written: &[String], options: &mut Options, config: &Config) -> Vec<String> {
+    let mut items = Vec::new();
+    for text in written {
+        match options.placeholders(text, config) {
+            Some(resolved) if resolved != *text => items.extend(split(&resolved)),
+            resolved => items.extend(resolved),
+        }
+    }
+    items
+}
+
+fn split(list: &str) -> Vec<String> {
+    list.split(',').map(|item| item.trim().to_owned()).collect()
+}
+
+fn binding(
+    listener: &Listener,
+    queue: Option<&str>,
+    options: &mut Options,
+    config: &Config,
+) -> Option<(Exchange, Binding)> {
+    let keys = match options.values.remove("key") {
+        Some(keys) => split(&keys.value),
+        None => list(&listener.keys, options, config),
+    };
+    let kind = options
+        .word("exchange_type", &EXCHANGE_TYPES)
+        .and_then(Kind::named);
+    let Some(exchange) = options.text("exchange") else {
+        let binds = !keys.is_empty() || !listener.headers.is_empty() || kind.is_some();
+        if binds && !listener.options.contains_key("exchange") {
+            options.mistake("`key`, `headers` and `exchange_type` need an `exchange`");
+        }
+        return None;
+    };
+    let mut binding = Binding::queue(queue.unwrap_or(PRIVATE)).to(&exchange);
+    for (name, value) in &listener.headers {
+        let resolved = Header(&value.0)
+            .as_str()
+            .and_then(|text| options.placeholders(text, config));
+        binding = binding.header(
+            name,
+            resolved.map_or_else(|| value.clone(), HeaderValue::from),
+        );
+    }
+    let kind = kind.or((!listener.headers.is_empty()).then_some(Kind::Headers));
+    Some((
+        Exchange::new(exchange, kind),
+        keys.into_iter().fold(binding, Binding::key),
+    ))
+}
+
+/// Gathers the options of the queue's consumer from all its functions.
+fn share(group: &mut [Member], config: &Config) -> Options {
+    let mut shared = Options::default();
+    for name in SHARED {
+        for member in &mut *group {
+            let Some(value) = member.options.values.remove(name) else {
+                continue;
+            };
+            match shared.values.get(name) {
+                Some(first) if first.value != value.value => member.options.mistake(format!(
+                    "{} is {:?}, but {:?} for another listener on its queue; state it once",
+                    value.origin, value.value, first.value
+                )),
+                _ => drop(shared.values.insert(name, value)),
+            }
+        }
+    }
+    let ordered = shared
+        .text("ordered")
+        .is_some_and(|text| text.eq_ignore_ascii_case("true"));
+    let private = group[0].queue.is_none();
+    for name in SHARED {
+        let applies = match name {
+            "concurrency" => !ordered,
+            "queue_type" | "declare" => !private,
+            _ => true,
+        };
+        if let (true, Some(default)) = (applies, config.listener_default(name)) {
+            shared.values.entry(name).or_insert(default);
+        }
+    }
+    shared
+}
+
+fn plan(group: &mut [Member], o: &mut Options, config: &Config, states: &States) -> Plan {
+    let private = group[0].queue.is_none();
+    let ordered = o.flag("ordered").unwrap_or(false);
+    let manual = o.word("ack", &["auto", "manual"]) == Some("manual");
+    let concurrency = o.count("concurrency", u16::MAX).unwrap_or(1);
+    let (size, wait) = (o.count("batch", u16::MAX), o.period("batch_wait"));
+    let batch = group[0].listener.takes_batches.then(|| Batching {
+        size: size.unwrap_or(1).into(),
+        wait: wait.unwrap_or(DEFAULT_BATCH_WAIT),
+    });
+    let least_prefetch = concurrency.saturating_mul(size.unwrap_or(1));
+    let retry = o
+        .parse("retry", WAITS, waits)
+        .map(|(waits, count)| waits[..count].to_vec());
+    if o.text("timeout")
+        .is_some_and(|text| text.eq_ignore_ascii_case("none"))
+    {
+        o.values.remove("timeout");
+    }
+    let role = match (batch, manual) {
+        (Some(_), _) => Role::BatchListener,
+        (None, true) => Role::ManualListener,
+        (None, false) => Role::Listener,
+    };
+    let (exchanges, bindings) = group
+        .iter()
+        .filter_map(|member| member.binding.clone())
+        .unzip();
+    let plan = Plan {
+        id: o.text("id").unwrap_or_else(|| group[0].id.clone()),
+        queue: queue(group[0].queue.as_deref(), ordered, o),
+        routes: routes(group, role, states),
+        prefetch: o
+            .count("prefetch", u16::MAX)
+            .unwrap_or(DEFAULT_PREFETCH)
+            .max(least_prefetch),
+        retry: retry.unwrap_or_else(|| DEFAULT_RETRY.to_vec()),
+        timeout: o.period("timeout"),
+        delivery_limit: o.count("delivery_limit", u16::MAX),
+        auto_start: o.flag("auto_start").unwrap_or(true),
+        declare: o.flag("declare").unwrap_or(config.settings().declare),
+        private,
+        exchanges,
+        bindings,
+        concurrency,
+        batch,
+        ordered,
+        manual,
+    };
+    let any_batch = group.iter().any(|member| member.listener.takes_batches);
+    let clashes = [
+        (
+            size.is_some() && !any_batch,
+            "`batch` needs a function that takes a `Vec` of payloads",
+        ),
+        (
+            any_batch && plan.routes.len() > 1,
+            "a `batch` listener cannot share its queue",
+        ),
+        (
+            any_batch && (ordered || manual),
+            "`batch` goes with neither `ordered` nor manual `ack`",
+        ),
+        (
+            ordered && concurrency > 1,
+            "`ordered` handles one message at a time; drop `concurrency`",
+        ),
+        (ordered && private, "`ordered` needs a `queue`"),
+        (
+            private && !plan.declare,
+            "a private queue must be declared; name a `queue` instead",
+        ),
+        (
+            ordered && plan.retry.iter().sum::<Duration>() >= CONSUMER_TIMEOUT,
+            "`ordered` retries in place, and RabbitMQ takes a message back after 30 minutes; \
+             shorten `retry`",
+        ),
+    ];
+    o.mistakes.extend(
+        clashes
+            .iter()
+            .filter(|(holds, _)| *holds)
+            .map(|(_, text)| text.to_string()),
+    );
+    plan
+}
+
+fn queue(name: Option<&str>, ordered: bool, o: &mut Options) -> Queue {
+    let mut queue = name.map_or_else(|| Queue::new(PRIVATE).private(), Queue::new);
+    if let Some(queue_type) = o.word("queue_type", &["classic", "quorum"]) {
+        queue = queue.queue_type(queue_type);
+    }
+    if let Some(priority) = o.count("max_priority", u8::MAX.into()) {
+        queue = queue.max_priority(priority as u8);
+    }
+    if let Some(ttl) = o.duration("ttl") {
+        queue = queue.ttl(ttl);
+    }
+    if ordered {
+        queue.single_active_consumer()
+    } else {
+        queue
+    }
+}
+
+/// One route for each function. A function with several attributes is one function.
+fn routes(group: &mut [Member], role: Role, states: &States) -> Vec<Route> {
+    let first = group[0].listener.callable.clone();
+    let alone = group
+        .iter()
+        .all(|member| member.listener.callable.is(&first));
+    let mut routes: Vec<(Route, bool)> = Vec::new();
+    for Member {
+        listener,
+        type_ids,
+        options,
+        queue,
+        ..
+    } in group
+    {
+        let Listener {
+            origin,
+            callable,
+            payload_type_id,
+            ..
+        } = listener.clone();
+        if let Some((route, _)) = routes
+            .iter_mut()
+            .find(|(route, _)| route.callable.is(&callable))
+        {
+            route.type_ids.append(type_ids);
+            continue;
+        }
+        let default = options.flag("default_handler").unwrap_or(false);
+        if default {
+            type_ids.clear();
+        } else if type_ids.is_empty() && !alone {
+            type_ids.extend(payload_type_id.map(str::to_owned));
+        }
+        let untyped = |ids: &[String], default: bool| ids.is_empty() && !default;
+        let rival = routes.iter().find(|(other, other_default)| {
+            untyped(type_ids, default)
+                || untyped(&other.type_ids, *other_default)
+                || (default && *other_default)
+                || type_ids.iter().any(|id| other.type_ids.contains(id))
+        });
+        if let Some((rival, _)) = rival {
+            options.mistake(format!(
+                "it would steal messages from {}, which also listens on {:?}; give each its own \
+                 queue, or its own `type_id` (one may be the `default_handler`)",
+                rival.origin,
+                queue.as_deref().unwrap_or_default(),
+            ));
+        }
+        let send_to = options
+            .text("send_to")
+            .map(|address| Destination::of_address(&address));
+        if send_to.is_some() && !callable.replies {
+            options.mistake("`send_to` needs a function that returns a `Reply`");
+        } else if callable.replies && role != Role::Listener {
+            options.mistake("a `Reply` goes with neither `batch` nor manual `ack`");
+        }
+        options.mistakes.extend(callable.review(states, role));
+        routes.push((
+            Route {
+                origin,
+                callable,
+                type_ids: type_ids.clone(),
+                send_to,
+            },
+            default,
+        ));
+    }
+    routes.into_iter().map(|(route, _)| route).collect()
+}
+
+/// Functions may share a name, so an id that was not chosen gives way: `name:queue`.
+fn name_apart(plans: Vec<(Plan, bool)>, mistakes: &mut Vec<String>) -> Vec<Plan> {
+    let wanted: Vec<String> = plans.iter().map(|(plan, _)| plan.id.clone()).collect();
+    let mut done: Vec<Plan> = Vec::new();
+    for (index, (mut plan, chosen)) in plans.into_iter().enumerate() {
+        if !chosen && wanted.iter().filter(|id| **id == plan.id).count() > 1 {
+            let mark = if plan.private {
+                index.to_string()
+            } else {
+                plan.queue.name.clone()
+            };
+            plan.id = format!("{}:{mark}", plan.id);
+        }
+        if let Some(other) = done.iter().find(|other| other.id == plan.id) {
+            let (origin, other) = (&plan.routes[0].origin, &other.routes[0].origin);
+            mistakes.push(format!(
+                "{origin}: {other} has the id {:?} too; change one",
+                plan.id
+            ));
+        }
+        done.push(plan);
+    }
+    done
+}

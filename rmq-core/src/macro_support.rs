@@ -1,0 +1,70 @@
+//! What the code that the attributes emit calls. None of it is public API.
+
+use std::any::{TypeId, type_name_of_val};
+
+pub use inventory;
+
+pub use crate::app::discovery::Descriptor;
+use crate::handler::{Callable, Extractor, JobOutput, Output};
+use crate::message::Payload;
+pub use crate::message::type_id::TypeName;
+use crate::{Job, Listener, duration, options};
+
+/// The type of a function, which cannot be written.
+pub fn type_of<F: 'static>(_: F) -> TypeId {
+    TypeId::of::<F>()
+}
+
+/// Makes the builder for `function`, which `call` calls.
+#[track_caller]
+pub fn listener<P: Payload, E: Extractor, O: Output, R: Future<Output = O> + Send + 'static>(
+    function: impl Sized,
+    call: impl Fn(P, E) -> R + Send + Sync + 'static,
+) -> Listener {
+    Listener::of::<P>(type_name_of_val(&function), Callable::listener(call), false)
+}
+
+/// The same for a function that takes batches.
+#[track_caller]
+pub fn batch<P: Payload, E: Extractor, O: Output, R: Future<Output = O> + Send + 'static>(
+    function: impl Sized,
+    call: impl Fn(Vec<P>, E) -> R + Send + Sync + 'static,
+) -> Listener {
+    Listener::of::<P>(type_name_of_val(&function), Callable::batch(call), true)
+}
+
+/// The same for a job.
+#[track_caller]
+pub fn job<E: Extractor, O: JobOutput, R: Future<Output = O> + Send + 'static>(
+    function: impl Sized,
+    call: impl Fn(E) -> R + Send + Sync + 'static,
+) -> Job {
+    Job::of(type_name_of_val(&function), Callable::job(call))
+}
+
+/// What is wrong with a duration, if anything; the attribute makes a compile error of it.
+pub const fn duration_mistake(text: &str) -> Option<&'static str> {
+    if duration::parse(text).is_some() {
+        None
+    } else {
+        Some(duration::EXPECTED)
+    }
+}
+
+/// The same for a duration that must not be zero.
+pub const fn period_mistake(text: &str) -> Option<&'static str> {
+    if options::period(text).is_some() {
+        None
+    } else {
+        Some(options::PERIOD)
+    }
+}
+
+/// The same for the waits of `retry`.
+pub const fn waits_mistake(text: &str) -> Option<&'static str> {
+    if options::waits(text).is_some() {
+        None
+    } else {
+        Some(options::WAITS)
+    }
+}

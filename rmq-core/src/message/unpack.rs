@@ -1,0 +1,176 @@
+//! Undoes what a sender did to a body: compression, a charset, and Spring's batch framing.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use bytes::{Buf, Bytes};
+use encoding_rs::{Encoding, UTF_16BE};
+use flate2::read::{MultiGzDecoder, ZlibDecoder};
+
+use super::{Message, names};
+
+/// The most that a compressed body may unpack to.
+const LARGEST_UNPACKED: usize = 64 << 20;
+/// The most messages that one Spring batch may hold.
+const LARGEST_BATCH: usize = 65_536;
+
+impl Message {
+    /// `content_encoding` split into compression and charset: Spring writes `gzip, UTF-8`.
+    fn encodings(&self) -> (Option<&str>, Option<&str>) {
+        let words = self
+            .content_encoding()
+            .unwrap_or_default()
+            .split([',', ':'])
+            .map(str::trim);
+        let (mut compression, mut charset) = (None, None);
+        for word in words.filter(|word| !word.is_empty()) {
+            let is_any = |names: &[&str]| names.iter().any(|name| word.eq_ignore_ascii_case(name));
+            if is_any(&["gzip", "deflate", "zip"]) {
+                compression = Some(word);
+            } else if !is_any(&["identity", "binary"]) {
+                charset = Some(word);
+            }
+        }
+        (compression, charset)
+    }
+
+    /// The body, decompressed.
+    pub(crate) fn unpacked(&self) -> Result<Cow<'_, [u8]>, String> {
+        let Some(compression) = self.encodings().0 else {
+            return Ok(Cow::Borrowed(&self.body));
+        };
+        let reader: Box<dyn Read> = match compression.to_ascii_lowercase().as_str() {
+            "gzip" => Box::new(MultiGzDecoder::new(self.body())),
+            "deflate" => Box::new(ZlibDecoder::new(self.body())),
+            _ => return Err("zip compression is not supported; send gzip or deflate".into()),
+        };
+        let mut body = Vec::new();
+        (reader
+            .take(LARGEST_UNPACKED as u64 + 1)
+            .read_to_end(&mut body))
+        .map_err(|error| format!("the body is not valid {compression}: {error}"))?;
+        if body.len() > LARGEST_UNPACKED {
+            return Err(format!(
+                "the body unpacks to more than {} MiB",
+                LARGEST_UNPACKED >> 20
+            ));
+        }
+        Ok(Cow::Owned(body))
+    }
+
+    /// `body` as text, in the charset that this message names, else UTF-8.
+    pub(crate) fn text_of<'a>(&self, body: &'a [u8]) -> Result<Cow<'a, str>, String> {
+        let parameter = || {
+            let mut parameters = self
+                .content_type()?
+                .split(';')
+                .filter_map(|p| p.split_once('='));
+            let (_, value) =
+                parameters.find(|(key, _)| key.trim().eq_ignore_ascii_case("charset"))?;
+            Some(value.trim().trim_matches('"'))
+        };
+        let label = self.encodings().1.or_else(parameter).unwrap_or("UTF-8");
+        let (encoding, bom) = match Encoding::for_bom(body) {
+            Some(marked) => marked,
+            // Without a mark, Java means big-endian where the web means little-endian.
+            None if label.eq_ignore_ascii_case("UTF-16") => (UTF_16BE, 0),
+            None if label.eq_ignore_ascii_case("UTF-8") => (encoding_rs::UTF_8, 0),
+            None => match Encoding::for_label_no_replacement(label.as_bytes()) {
+                Some(encoding) => (encoding, 0),
+                None => return Err(format!("{label:?} is not a known charset or compression")),
+            },
+        };
+        (encoding.decode_without_bom_handling_and_without_replacement(&body[bom..]))
+            .ok_or_else(|| format!("the body is not valid {}", encoding.name()))
+    }
+
+    pub(crate) fn is_spring_batch(&self) -> bool {
+        self.text_header(names::BATCH_FORMAT) == Some("lengthHeader4")
+    }
+
+    /// The messages in a Spring batch. Each gets an id of its own, so that a consumer that
+    /// drops repeated ids does not drop all but the first.
+    pub(crate) fn split_batch(&self) -> Result<Vec<Message>, String> {
+        let mut rest = Bytes::from(self.unpacked()?.into_owned());
+        let mut table = self.table();
+        for name in [
+            names::BATCH_FORMAT,
+            names::BATCH_SIZE,
+            names::AUTO_DECOMPRESS,
+        ] {
+            table.remove(name);
+        }
+        let mut model = self.clone().with_table(table);
+        if let (Some(_), charset) = self.encodings() {
+            model = model.with_content_encoding(charset.unwrap_or("UTF-8"));
+        }
+        // Every part has its own copy of the properties.
+        let most =
+            LARGEST_BATCH.min(LARGEST_UNPACKED / super::size::header_frame(&model.properties));
+        let mut parts = Vec::new();
+        loop {
+            let length = rest.try_get_u32().map(|length| length as usize);
+            let body = match length {
+                Ok(length) if length <= rest.len() => rest.split_to(length),
+                _ => {
+                    return Err(format!(
+                        "the batch is cut short in message {}",
+                        parts.len() + 1
+                    ));
+                }
+            };
+            let mut part = Message {
+                body,
+                ..model.clone()
+            };
+            if let Some(id) = self.message_id() {
+                let id = &id[..id.floor_char_boundary(248)];
+                part = part.with_message_id(format!("{id}#{}", parts.len() + 1));
+            }
+            parts.push(part);
+            if rest.is_empty() {
+                return Ok(parts);
+            }
+            if parts.len() == most {
+                return Err(format!("the batch holds more than {most} messages"));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use flate2::{Compression, read::GzEncoder};
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    #[test]
+    fn a_body_that_unpacks_past_the_cap_is_refused() {
+        let mut member = Vec::new();
+        let megabyte = std::io::repeat(0).take(1 << 20);
+        GzEncoder::new(megabyte, Compression::fast())
+            .read_to_end(&mut member)
+            .unwrap();
+        let bomb = Message::bytes(member.repeat(1000)).with_content_encoding("gzip");
+        assert_eq!(
+            bomb.unpacked().unwrap_err(),
+            "the body unpacks to more than 64 MiB"
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_batch_splits_into_what_was_framed(bodies in vec(vec(any::<u8>(), 1..20), 1..8)) {
+            let frame = |body: &Vec<u8>| [&(body.len() as u32).to_be_bytes(), &body[..]].concat();
+            let mut framed: Vec<u8> = bodies.iter().flat_map(frame).collect();
+            let parts = Message::bytes(framed.clone()).split_batch().unwrap();
+            prop_assert_eq!(parts.iter().map(Message::body).collect::<Vec<_>>(), bodies);
+            framed.pop();
+            prop_assert!(Message::bytes(framed).split_batch().is_err());
+        }
+    }
+}

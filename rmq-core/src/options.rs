@@ -1,0 +1,180 @@
+//! The options of a listener or a job. They stay text until start-up, so that an attribute, a
+//! builder, a placeholder and a configuration file are all read by the same code.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::config::{Config, OptionValue};
+use crate::duration;
+
+/// Options as they were written, by name.
+pub(crate) type Written = BTreeMap<String, String>;
+
+/// Options with their placeholders resolved, and the mistakes found in them so far.
+#[derive(Default)]
+pub(crate) struct Options {
+    pub(crate) values: BTreeMap<&'static str, OptionValue>,
+    pub(crate) mistakes: Vec<String>,
+}
+
+impl Options {
+    pub(crate) fn resolve(written: &Written, known: &[&'static str], config: &Config) -> Self {
+        let mut options = Self::default();
+        for (name, text) in written {
+            let Some(name) = known.iter().find(|known| *known == name) else {
+                let known = known.join(", ");
+                options.mistake(format!("there is no option {name:?}; there are {known}"));
+                continue;
+            };
+            if let Some(value) = options.placeholders(text, config) {
+                options.values.insert(
+                    name,
+                    OptionValue {
+                        value,
+                        origin: format!("`{name}`"),
+                    },
+                );
+            }
+        }
+        options
+    }
+
+    pub(crate) fn placeholders(&mut self, text: &str, config: &Config) -> Option<String> {
+        let resolved = config.resolve(text);
+        resolved
+            .map_err(|error| self.mistakes.extend_from_slice(error.problems()))
+            .ok()
+    }
+
+    pub(crate) fn mistake(&mut self, text: impl Into<String>) {
+        self.mistakes.push(text.into());
+    }
+
+    /// An empty value, as from `${key:}`, counts as none.
+    pub(crate) fn text(&self, name: &str) -> Option<String> {
+        let value = self.values.get(name)?.value.trim();
+        (!value.is_empty()).then(|| value.to_owned())
+    }
+
+    /// `expected` tells what to write instead, if `parse` gives `None`.
+    pub(crate) fn parse<T>(
+        &mut self,
+        name: &str,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Option<T> {
+        let text = self.text(name)?;
+        let parsed = parse(&text);
+        if parsed.is_none() {
+            let origin = &self.values[name].origin;
+            self.mistakes
+                .push(format!("{origin} is {text:?}: {expected}"));
+        }
+        parsed
+    }
+
+    pub(crate) fn flag(&mut self, name: &str) -> Option<bool> {
+        self.parse(name, "write true or false", |text| {
+            text.to_ascii_lowercase().parse().ok()
+        })
+    }
+
+    pub(crate) fn count(&mut self, name: &str, most: u16) -> Option<u16> {
+        let expected = format!("write a whole number from 1 to {most}");
+        self.parse(name, &expected, |text| {
+            text.parse().ok().filter(|n| (1..=most).contains(n))
+        })
+    }
+
+    pub(crate) fn word(&mut self, name: &str, words: &[&'static str]) -> Option<&'static str> {
+        let expected = format!("write one of {}", words.join(", "));
+        self.parse(name, &expected, |text| {
+            words.iter().copied().find(|w| w.eq_ignore_ascii_case(text))
+        })
+    }
+
+    pub(crate) fn duration(&mut self, name: &str) -> Option<Duration> {
+        self.parse(name, duration::EXPECTED, duration::parse)
+    }
+
+    /// A duration that is not zero.
+    pub(crate) fn period(&mut self, name: &str) -> Option<Duration> {
+        self.parse(name, PERIOD, period)
+    }
+}
+
+/// How a builder writes a duration down.
+pub(crate) fn exact(duration: Duration) -> String {
+    format!("PT{}.{:09}S", duration.as_secs(), duration.subsec_nanos())
+}
+
+pub(crate) const PERIOD: &str = "write a duration of at least 1 ms: milliseconds as a number, a \
+     whole number and a unit (\"500ms\", \"10s\", \"1m\", \"2h\", \"1d\"), or ISO 8601 (\"PT5S\")";
+
+pub(crate) const fn period(text: &str) -> Option<Duration> {
+    match duration::parse(text) {
+        Some(duration) if duration.as_millis() > 0 => Some(duration),
+        _ => None,
+    }
+}
+
+pub(crate) const WAITS: &str = "write \"none\", or up to 100 waits from 1 ms to 49 days, \
+     separated by commas, as in \"1s, 10s, 1m\"";
+
+/// Up to this many waits, in the first `.1` places.
+type Waits = ([Duration; 100], usize);
+
+/// Reads the `retry` option.
+pub(crate) const fn waits(text: &str) -> Option<Waits> {
+    let (mut waits, mut count): Waits = ([Duration::ZERO; 100], 0);
+    if text.trim_ascii().eq_ignore_ascii_case("none") {
+        return Some((waits, 0));
+    }
+    let mut rest = text;
+    while count < waits.len() {
+        let mut comma = 0;
+        while comma < rest.len() && rest.as_bytes()[comma] != b',' {
+            comma += 1;
+        }
+        let (first, after) = rest.split_at(comma);
+        waits[count] = match period(first) {
+            Some(wait) if wait.as_millis() <= u32::MAX as u128 => wait,
+            _ => return None,
+        };
+        count += 1;
+        if after.is_empty() {
+            return Some((waits, count));
+        }
+        rest = after.split_at(1).1;
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn millis(text: &str) -> Option<Vec<u128>> {
+        waits(text).map(|(waits, count)| waits[..count].iter().map(Duration::as_millis).collect())
+    }
+
+    #[test]
+    fn waits_are_a_list_or_none() {
+        assert_eq!(
+            millis("1s,10s , PT1M, 250"),
+            Some(vec![1000, 10_000, 60_000, 250])
+        );
+        assert_eq!(millis(" None "), Some(vec![]));
+        for text in [
+            "",
+            "1s,",
+            "1s 2s",
+            "0",
+            "50d",
+            "1s, none",
+            &["1s"; 101].join(","),
+        ] {
+            assert_eq!(millis(text), None, "{text}");
+        }
+    }
+}

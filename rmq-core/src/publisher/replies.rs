@@ -1,0 +1,53 @@
+//! Pairs the replies that arrive by direct reply-to with the requests that await them.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use tokio::sync::oneshot;
+
+use crate::message::Message;
+use crate::sync::lock;
+
+/// RabbitMQ's pseudo-queue: a reply to it goes straight to the channel that sent the request.
+pub(crate) const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
+
+#[derive(Default)]
+pub(crate) struct Replies(Mutex<HashMap<String, oneshot::Sender<Message>>>);
+
+impl Replies {
+    /// Awaits the reply with this correlation id, from this call until the future is dropped.
+    pub(crate) fn expect(&self, correlation_id: String) -> impl Future<Output = Message> {
+        let (sender, receiver) = oneshot::channel();
+        lock(&self.0).insert(correlation_id.clone(), sender);
+        let expectation = Expectation(self, correlation_id);
+        async move {
+            let _expectation = expectation;
+            match receiver.await {
+                Ok(reply) => reply,
+                // Only `deliver` and the expectation's own end remove the sender.
+                Err(_) => std::future::pending().await,
+            }
+        }
+    }
+
+    pub(super) fn deliver(&self, reply: Message) {
+        match reply
+            .correlation_id()
+            .and_then(|id| lock(&self.0).remove(id))
+        {
+            Some(request) => drop(request.send(reply)),
+            None => tracing::debug!(
+                correlation_id = reply.correlation_id(),
+                "dropped a late reply"
+            ),
+        }
+    }
+}
+
+struct Expectation<'a>(&'a Replies, String);
+
+impl Drop for Expectation<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.0).remove(&self.1);
+    }
+}

@@ -1,0 +1,118 @@
+//! A job's options once they are resolved and checked.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::Job;
+use super::cron::Cron;
+use crate::config::Config;
+use crate::duration;
+use crate::handler::{Callable, Origin, Role, States};
+use crate::options::Options;
+use crate::topology::Queue;
+
+const TRIGGERS: [&str; 3] = ["fixed_rate", "fixed_delay", "cron"];
+const OTHERS: [&str; 4] = ["zone", "initial_delay", "singleton", "id"];
+
+pub(crate) enum Trigger {
+    Rate(Duration),
+    Delay(Duration),
+    Cron(Cron, String),
+    Disabled,
+}
+
+impl fmt::Display for Trigger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rate(period) => write!(f, "every {}", duration::format(*period)),
+            Self::Delay(delay) => write!(f, "{} after each run", duration::format(*delay)),
+            Self::Cron(_, text) => write!(f, "cron {text}"),
+            Self::Disabled => f.write_str("disabled"),
+        }
+    }
+}
+
+pub(crate) struct JobPlan {
+    pub(crate) id: String,
+    pub(crate) origin: Origin,
+    pub(super) callable: Callable,
+    pub(crate) trigger: Trigger,
+    pub(super) initial_delay: Duration,
+    /// For a singleton: the queue through which its replicas agree.
+    pub(crate) singleton: Option<Queue>,
+}
+
+impl JobPlan {
+    /// Plans a job, adding to `mistakes` all that is wrong with it.
+    pub(crate) fn new(
+        job: Job,
+        config: &Config,
+        states: &States,
+        mistakes: &mut Vec<String>,
+    ) -> Self {
+        let Job {
+            origin,
+            callable,
+            options: written,
+        } = job;
+        let mut o = Options::resolve(&written, &[&TRIGGERS[..], &OTHERS[..]].concat(), config);
+        let stated = TRIGGERS
+            .iter()
+            .filter(|name| o.text(name).is_some())
+            .count();
+        if stated != 1 && o.mistakes.is_empty() {
+            o.mistake("it needs exactly one of `fixed_rate`, `fixed_delay` and `cron`");
+        }
+        let trigger = (o.period("fixed_rate").map(Trigger::Rate))
+            .or(o.period("fixed_delay").map(Trigger::Delay))
+            .or(cron(&mut o))
+            .unwrap_or(Trigger::Disabled);
+        let initial_delay = o.duration("initial_delay").unwrap_or_default();
+        let singleton = o.flag("singleton").unwrap_or(false).then(|| {
+            let job = o
+                .text("id")
+                .unwrap_or_else(|| origin.path.replace("::", "."));
+            let service = config
+                .settings()
+                .name
+                .as_ref()
+                .map(|name| format!("{name}."));
+            Queue::lasting(format!(
+                "rmq.singleton.{}{job}",
+                service.unwrap_or_default()
+            ))
+            .single_active_consumer()
+        });
+        o.mistakes
+            .extend(singleton.as_ref().and_then(|queue| queue.check().err()));
+        o.mistakes.extend(callable.review(states, Role::Job));
+        mistakes.extend(o.mistakes.iter().map(|text| format!("{origin}: {text}")));
+        let id = o.text("id").unwrap_or_else(|| origin.name().to_owned());
+        Self {
+            id,
+            origin,
+            callable,
+            trigger,
+            initial_delay,
+            singleton,
+        }
+    }
+}
+
+fn cron(o: &mut Options) -> Option<Trigger> {
+    let zone = o.text("zone");
+    let Some(expression) = o.text("cron") else {
+        if zone.is_some() && o.mistakes.is_empty() {
+            o.mistake("`zone` applies to `cron` only");
+        }
+        return None;
+    };
+    if expression == "-" {
+        return None;
+    }
+    let cron = Cron::new(&expression, zone.as_deref())
+        .map_err(|why| o.mistake(why))
+        .ok()?;
+    let zone = zone.map(|zone| format!(" in {zone}")).unwrap_or_default();
+    Some(Trigger::Cron(cron, format!("{expression}{zone}")))
+}

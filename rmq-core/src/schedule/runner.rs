@@ -1,0 +1,221 @@
+//! History one job: never over itself, in phase, and on past its own errors and panics.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use metrics::Counter;
+use tokio::sync::OnceCell;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::alarm::Alarm;
+use super::plan::{JobPlan, Trigger};
+use crate::handler::{Context, HandlerResult, Services, Tick, caught};
+use crate::sync::{Gauge, lock};
+use crate::telemetry::{meters, spans};
+use crate::text::{LONGEST_ERROR, Printable, shorten};
+
+/// A job's last run, and its next.
+#[derive(Clone, Default)]
+pub(crate) struct History {
+    /// When it started, and its error if it failed.
+    pub(crate) last: Option<(DateTime<Utc>, Option<String>)>,
+    /// Unknown while it runs, and on a replica that does not run a singleton.
+    pub(crate) next: Option<DateTime<Utc>>,
+}
+
+pub(crate) struct Runner {
+    pub(crate) plan: JobPlan,
+    pub(crate) running: Gauge,
+    pub(crate) history: Mutex<History>,
+    /// Runs that succeeded, and runs that failed.
+    meters: [Counter; 2],
+    pub(super) services: Arc<Services>,
+    /// The number of the last run; locked while the job runs.
+    count: tokio::sync::Mutex<u64>,
+    alarm: OnceCell<Alarm>,
+}
+
+impl Runner {
+    pub(crate) fn new(plan: JobPlan, services: Arc<Services>) -> Arc<Self> {
+        let ((running, history, count, alarm), meters) =
+            (Default::default(), meters::job_runs(&plan.id));
+        Arc::new(Self {
+            plan,
+            running,
+            history,
+            meters,
+            services,
+            count,
+            alarm,
+        })
+    }
+
+    /// Follows the schedule until `stop`, which does not cut a run short.
+    pub(crate) async fn follow(self: Arc<Self>, stop: CancellationToken) {
+        let off = matches!(self.plan.trigger, Trigger::Disabled);
+        if off
+            || stop
+                .run_until_cancelled(self.pause(self.plan.initial_delay))
+                .await
+                .is_none()
+        {
+            return;
+        }
+        match &self.plan.singleton {
+            Some(queue) => self.follow_as_singleton(queue, &stop).await,
+            None => drop(self.follow_alone(&stop).await),
+        }
+    }
+
+    async fn follow_alone(&self, stop: &CancellationToken) -> Option<()> {
+        let (start, mut slot) = (Instant::now(), Utc::now());
+        while !stop.is_cancelled() {
+            if let Trigger::Cron(cron, _) = &self.plan.trigger {
+                // Counting from the last slot too keeps a clock that steps back from repeating it.
+                slot = cron.next_after(slot.max(Utc::now()))?;
+                stop.run_until_cancelled(self.until(slot)).await?;
+            }
+            let _ = self.run(None).await;
+            let pause = match (&self.plan.trigger, start.elapsed()) {
+                (Trigger::Rate(period), elapsed) => next_multiple(elapsed, *period) - elapsed,
+                (Trigger::Delay(delay), _) => *delay,
+                _ => continue,
+            };
+            stop.run_until_cancelled(self.pause(pause)).await?;
+        }
+        None
+    }
+
+    async fn pause(&self, duration: Duration) {
+        if !duration.is_zero() {
+            lock(&self.history).next = Some(Utc::now() + duration);
+            sleep(duration).await;
+        }
+    }
+
+    /// Waits for a time on the wall clock.
+    pub(super) async fn until(&self, at: DateTime<Utc>) {
+        lock(&self.history).next = Some(at);
+        if let Trigger::Cron(..) = self.plan.trigger {
+            let alarm = async {
+                self.alarm
+                    .get_or_try_init(Alarm::new)
+                    .await?
+                    .until(at)
+                    .await
+            };
+            if let Err(why) = alarm.await {
+                tracing::error!(job = self.plan.id, "the cron scheduler failed: {why}");
+            }
+        }
+        if let Ok(left) = (at - Utc::now()).to_std() {
+            sleep(left).await;
+        }
+    }
+
+    /// History the job once, as run number `count` or else the next, and logs a failure.
+    pub(crate) async fn run(&self, count: Option<u64>) -> HandlerResult {
+        let mut last = self.count.lock().await;
+        *last = count.unwrap_or(*last + 1);
+        let (tick, _running) = (Tick::new(*last), self.running.enter());
+        let call = caught(async {
+            let call = self
+                .plan
+                .callable
+                .start(&Context::of_tick(&self.services, tick))?;
+            call.await.map(drop)
+        });
+        let (id, started) = (&self.plan.id, Utc::now());
+        let span = spans::job(id, tick.count());
+        lock(&self.history).next = None;
+        let result = call.instrument(span.clone()).await;
+        let error = result
+            .as_ref()
+            .err()
+            .map(|error| shorten(&error.to_string(), LONGEST_ERROR));
+        if let Some(error) = &error {
+            spans::mark_failed(&span);
+            tracing::error!(
+                tick = tick.count(),
+                "the job {id} failed: {}",
+                Printable(error)
+            );
+        }
+        self.meters[usize::from(error.is_some())].increment(1);
+        lock(&self.history).last = Some((started, error));
+        result
+    }
+}
+
+/// The first multiple of `period` after `elapsed`: ticks that were missed are skipped.
+pub(super) fn next_multiple(elapsed: Duration, period: Duration) -> Duration {
+    let into_period = elapsed.as_nanos() % period.as_nanos();
+    elapsed + period - Duration::from_nanos(into_period as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{Config, Sources};
+    use crate::schedule::Job;
+    use crate::template::{Client, RabbitTemplate};
+
+    /// When the first four runs start, in units, if run number two takes `slow` units.
+    async fn starts(unit: Duration, slow: u32, schedule: impl FnOnce(Job) -> Job) -> Vec<u128> {
+        let (start, (sender, mut starts)) =
+            (Instant::now(), tokio::sync::mpsc::unbounded_channel());
+        let job = schedule(Job::new(move |tick: Tick| {
+            let _ = sender.send(start.elapsed().as_millis() / unit.as_millis());
+            sleep(unit * if tick.count() == 2 { slow } else { 1 })
+        }));
+        let config = Config::from_sources(&Sources {
+            env: Vec::new(),
+            ..Sources::of_process()
+        })
+        .unwrap();
+        // Nothing is sent, so this never connects, and the clock can be paused.
+        let client = Client::new(config.settings().clone(), Arc::default())
+            .await
+            .unwrap();
+        let rabbit = RabbitTemplate::new(client, Default::default(), Vec::new());
+        let (states, interceptors, clock, tasks) = Default::default();
+        let plan = JobPlan::new(job, &config, &states, &mut Vec::new());
+        let services = Arc::new(Services {
+            states,
+            rabbit,
+            config,
+            interceptors,
+            clock,
+            tasks,
+        });
+        tokio::spawn(Runner::new(plan, services).follow(CancellationToken::new()));
+        let mut first = Vec::new();
+        while first.len() < 4 {
+            first.extend(starts.recv().await);
+        }
+        first
+    }
+
+    const UNITS: [Duration; 2] = [Duration::from_millis(1), Duration::from_secs(360)];
+
+    #[tokio::test(start_paused = true)]
+    async fn a_fixed_rate_keeps_its_phase_and_skips_what_it_missed() {
+        for unit in UNITS {
+            assert_eq!(
+                starts(unit, 25, |job| job.fixed_rate(unit * 10)).await,
+                [0, 10, 40, 50]
+            );
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_fixed_delay_counts_from_the_end_of_a_run() {
+        for unit in UNITS {
+            let schedule = |job: Job| job.fixed_delay(unit * 10).initial_delay(unit * 3);
+            assert_eq!(starts(unit, 25, schedule).await, [3, 14, 49, 60]);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The two connections that a template and its application share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::config::{Settings, Target};
+use crate::connection::{Connector, Dialer};
+use crate::error::Error;
+use crate::publisher::Publisher;
+use crate::topology::Topology;
+
+pub(crate) struct Client {
+    pub(crate) settings: Settings,
+    pub(crate) publisher: Arc<Publisher>,
+    /// Apart from publishing, because a broker under an alarm stops reading from a publisher,
+    /// its acks included.
+    pub(crate) consuming: Connector,
+    /// The link on which delay queues were declared, and which levels for each destination.
+    pub(super) ladders: tokio::sync::Mutex<(u64, HashMap<String, u32>)>,
+    #[cfg(feature = "embedded")]
+    _broker: Option<rmq_broker::Broker>,
+}
+
+impl Client {
+    /// Reaches for nothing yet, but starts the embedded broker if that is the target.
+    pub(crate) async fn new(settings: Settings, topology: Arc<Topology>) -> Result<Self, Error> {
+        let mistake = |text: String| Error::Setup(vec![text]);
+        #[cfg(feature = "embedded")]
+        let (mut settings, mut broker) = (settings, None);
+        #[cfg(feature = "embedded")]
+        if let Target::Embedded = settings.target {
+            let started = rmq_broker::Broker::start()
+                .await
+                .map_err(|e| Error::Io(e.to_string()))?;
+            tracing::info!(
+                "started the embedded broker on {}; it keeps nothing",
+                started.addr()
+            );
+            settings.target = Target::parse(&started.url()).map_err(mistake)?;
+            broker = Some(started);
+        }
+        let Target::Remote(endpoints) = &settings.target else {
+            return Err(mistake(
+                "the URL `embedded` needs that feature of rmq-core".into(),
+            ));
+        };
+        let dialer = Arc::new(Dialer::new(endpoints.clone(), &settings).map_err(mistake)?);
+        let name = settings.name.clone().unwrap_or_else(program_name);
+        let publishing = Connector::new(dialer.clone(), format!("{name} (publish)"));
+        Ok(Self {
+            publisher: Arc::new(Publisher::new(publishing, topology, settings.send_timeout)),
+            consuming: Connector::new(dialer, format!("{name} (consume)")),
+            ladders: Default::default(),
+            settings,
+            #[cfg(feature = "embedded")]
+            _broker: broker,
+        })
+    }
+
+    /// Waits for outstanding confirms, then closes both connections.
+    pub(crate) async fn close(&self) {
+        self.publisher.flush().await;
+        tokio::join!(self.publisher.connector.close(), self.consuming.close());
+        self.publisher.stop();
+    }
+
+    /// Drops both connections at once.
+    pub(crate) fn kill(&self) {
+        self.publisher.connector.kill();
+        self.consuming.kill();
+        self.publisher.stop();
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+fn program_name() -> String {
+    let path = std::env::current_exe().unwrap_or_default();
+    path.file_stem()
+        .map_or("rmq".into(), |stem| stem.to_string_lossy().into_owned())
+}

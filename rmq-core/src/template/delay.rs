@@ -1,0 +1,89 @@
+//! Readdresses a delayed message to the ladder of delay queues, declaring what it needs.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::Client;
+use crate::backoff::Backoff;
+use crate::connection::{CallError, Link};
+use crate::message::size::FRAME_MAX;
+use crate::publisher::{Outgoing, SendError};
+use crate::topology::delay::Ladder;
+use crate::topology::{Topology, exchange_exists, queue_exists};
+
+/// How many destinations are remembered as ready.
+const REMEMBERED: usize = 4096;
+
+impl Client {
+    pub(super) async fn delayed(
+        &self,
+        outgoing: Outgoing,
+        delay: Duration,
+        deadline: Instant,
+    ) -> Result<Outgoing, SendError> {
+        let invalid = |why: &str| Err(SendError::Invalid(why.into()));
+        if outgoing.message.properties.expiration().is_some() {
+            return invalid("a ttl would end its delay early; use one or the other");
+        } else if outgoing.reply_by.is_some() {
+            return invalid("a request cannot be delayed");
+        } else if !self.settings.declare {
+            return invalid("a delay needs queues to be declared, and rmq.declare is false");
+        }
+        outgoing.check(FRAME_MAX).map_err(SendError::Invalid)?;
+        let ladder = Ladder::new(delay, &outgoing.exchange).map_err(SendError::Invalid)?;
+        match timeout_at(deadline, self.prepare(&outgoing, &ladder)).await {
+            Ok(prepared) => prepared?,
+            Err(_) => {
+                return Err(SendError::NotSent(
+                    "the delay queues were out of reach".into(),
+                ));
+            }
+        }
+        let (exchange, headers) = (ladder.entrance(), ladder.headers().collect::<Vec<_>>());
+        let message = outgoing.message.with_headers(headers);
+        Ok(Outgoing {
+            exchange,
+            message,
+            mandatory: true,
+            ..outgoing
+        })
+    }
+
+    async fn prepare(&self, outgoing: &Outgoing, ladder: &Ladder<'_>) -> Result<(), SendError> {
+        let destination = match outgoing.exchange.as_str() {
+            "" => format!("queue {}", outgoing.routing_key),
+            exchange => format!("exchange {exchange}"),
+        };
+        let mut backoff = Backoff::new();
+        while let Some(link) = self.consuming.link().await {
+            let (declared_on, ready) = &mut *self.ladders.lock().await;
+            if *declared_on != link.id() || ready.len() >= REMEMBERED {
+                (*declared_on, *ready) = (link.id(), Default::default());
+            }
+            let levels = ready.get(&destination).copied().unwrap_or(0);
+            if ladder.level_bits() & !levels == 0 {
+                return Ok(());
+            }
+            let topology = ladder.topology().map_err(SendError::Invalid)?;
+            match declare(&link, outgoing, &topology).await {
+                Ok(()) => drop(ready.insert(destination.clone(), levels | ladder.level_bits())),
+                Err(CallError::Refused(CallError::NOT_FOUND, text)) => {
+                    return Err(SendError::Unroutable(text));
+                }
+                Err(CallError::Refused(_, text)) => return Err(SendError::Refused(text)),
+                Err(CallError::Lost(_)) => backoff.pause().await,
+            }
+        }
+        Err(SendError::NotSent("the application has shut down".into()))
+    }
+}
+
+/// Routing happens when the message is due, so its destination is all that can be checked now.
+async fn declare(link: &Link, outgoing: &Outgoing, ladder: &Topology) -> Result<(), CallError> {
+    match outgoing.exchange.as_str() {
+        "" => queue_exists(link, &outgoing.routing_key).await.map(drop)?,
+        exchange => exchange_exists(link, exchange).await?,
+    }
+    ladder.declare(link).await
+}

@@ -1,0 +1,56 @@
+//! Where a message is sent.
+
+use crate::message::Message;
+use crate::publisher::{DIRECT_REPLY_TO, Outgoing};
+
+/// A queue name, or `(exchange, routing_key)`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Destination {
+    exchange: String,
+    routing_key: String,
+}
+
+impl Destination {
+    /// Reads an address as Spring does: `exchange/key`, or the bare name of a queue.
+    pub(crate) fn of_address(address: &str) -> Self {
+        match address.split_once('/') {
+            // The broker's own reply addresses end in base64, which has slashes.
+            Some(parts) if !address.starts_with(DIRECT_REPLY_TO) => parts.into(),
+            _ => address.into(),
+        }
+    }
+
+    pub(crate) fn address(&self, message: Message) -> Outgoing {
+        Outgoing::new(self.exchange.clone(), self.routing_key.clone(), message)
+    }
+}
+
+impl From<String> for Destination {
+    fn from(queue: String) -> Self {
+        Self {
+            exchange: String::new(),
+            routing_key: queue,
+        }
+    }
+}
+
+impl From<&str> for Destination {
+    fn from(queue: &str) -> Self {
+        queue.to_owned().into()
+    }
+}
+
+impl From<&String> for Destination {
+    fn from(queue: &String) -> Self {
+        queue.clone().into()
+    }
+}
+
+impl<X: AsRef<str>, K: AsRef<str>> From<(X, K)> for Destination {
+    fn from((exchange, routing_key): (X, K)) -> Self {
+        Self {
+            exchange: exchange.as_ref().into(),
+            routing_key: routing_key.as_ref().into(),
+        }
+    }
+}

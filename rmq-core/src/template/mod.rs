@@ -1,0 +1,198 @@
+//! `RabbitTemplate`: sends, requests and receives.
+
+mod client;
+mod delay;
+mod destination;
+mod intercept;
+mod receive;
+mod request;
+mod send_all;
+mod sending;
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+pub(crate) use client::Client;
+pub use destination::Destination;
+pub use intercept::{SendInterceptor, SendNext};
+pub use receive::ReceiveError;
+pub use request::RequestError;
+pub use send_all::SendAllError;
+use sending::Options;
+pub use sending::Sending;
+
+use crate::config::{Settings, Target};
+use crate::connection::Patience;
+use crate::error::Error;
+use crate::message::{Converter, Converters, Message};
+use crate::publisher::{Outgoing, SendError};
+
+/// Sends messages. It is cheap to clone, and any number of tasks can share it.
+///
+/// `Ok` from a send means that the broker has confirmed the message and routed it to a queue.
+/// In an outage a send waits for the connection, for up to `rmq.template.send-timeout`.
+///
+/// ```
+/// # use rmq_core::prelude::*;
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let app = App::new().set("rmq.url", "embedded").register(Queue::new("q.sums")).start().await?;
+/// let rabbit = app.rabbit();
+/// rabbit.convert_and_send("q.sums", &[1, 2]).header("unit", "kg").await?;
+/// assert_eq!(rabbit.receive_and_convert("q.sums").await?, Some([1, 2]));
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct RabbitTemplate(Arc<Parts>);
+
+#[derive(Clone)]
+struct Parts {
+    client: Arc<Client>,
+    converters: Converters,
+    interceptors: Vec<Arc<dyn SendInterceptor>>,
+}
+
+impl RabbitTemplate {
+    /// A template without an [`App`](crate::App), with default settings.
+    ///
+    /// `url` is what `rmq.url` takes. This fails if no broker answers now; later outages are
+    /// ridden out. The connections close when the last clone is dropped.
+    pub async fn connect(url: impl AsRef<str>) -> Result<Self, Error> {
+        let target = Target::parse(url.as_ref()).map_err(|why| Error::Setup(vec![why]))?;
+        let client = Client::new(
+            Settings {
+                target,
+                ..Settings::default()
+            },
+            Arc::default(),
+        )
+        .await?;
+        client
+            .publisher
+            .connector
+            .first_link(Patience::OneRound)
+            .await?;
+        Ok(Self::new(client, Converters::default(), Vec::new()))
+    }
+
+    pub(crate) fn new(
+        client: Client,
+        converters: Converters,
+        interceptors: Vec<Arc<dyn SendInterceptor>>,
+    ) -> Self {
+        Self(Arc::new(Parts {
+            client: Arc::new(client),
+            converters,
+            interceptors,
+        }))
+    }
+
+    /// A template on the same connections that writes this format, and can read it.
+    #[must_use]
+    pub fn with_converter(&self, converter: impl Converter) -> Self {
+        let mut parts = Parts::clone(&self.0);
+        parts.converters.add(converter);
+        Self(Arc::new(parts))
+    }
+
+    /// A template on the same connections with one more interceptor, innermost.
+    #[must_use]
+    pub fn with_interceptor(&self, interceptor: impl SendInterceptor) -> Self {
+        let mut parts = Parts::clone(&self.0);
+        parts.interceptors.push(Arc::new(interceptor));
+        Self(Arc::new(parts))
+    }
+
+    /// Sends a value as JSON: persistent, with a unique id and a timestamp.
+    pub fn convert_and_send(
+        &self,
+        to: impl Into<Destination>,
+        value: &(impl Serialize + ?Sized),
+    ) -> Sending<'static, Result<(), SendError>> {
+        let message = self.0.converters.preferred().encode(value);
+        self.sending(message.map(|message| to.into().address(message)))
+    }
+
+    /// Sends a message as it is, but persistent, and with an id and a timestamp if it has none.
+    ///
+    /// A message that a listener received starts afresh: it loses its retry count, its original
+    /// route, `CC`, `user_id` and `expiration`.
+    pub fn send(
+        &self,
+        to: impl Into<Destination>,
+        message: Message,
+    ) -> Sending<'static, Result<(), SendError>> {
+        self.sending(Ok(to.into().address(message)))
+    }
+
+    fn sending(
+        &self,
+        outgoing: Result<Outgoing, String>,
+    ) -> Sending<'static, Result<(), SendError>> {
+        let this = self.clone();
+        Sending::new(move |options| async move {
+            this.dispatch(outgoing.map_err(SendError::Invalid)?, &options, None)
+                .await
+        })
+    }
+
+    async fn dispatch(
+        &self,
+        outgoing: Outgoing,
+        options: &Options,
+        turn: Option<oneshot::Sender<()>>,
+    ) -> Result<(), SendError> {
+        let timeout = options
+            .timeout
+            .unwrap_or(self.client().settings.send_timeout);
+        let chain = SendNext {
+            turn,
+            ..self.chain(Instant::now() + timeout, options)
+        };
+        chain.run(options.apply(outgoing)).await
+    }
+
+    /// Sends a listener's reply like any message, but mandatory only if `reply` says so.
+    pub(crate) async fn reply(&self, reply: Outgoing) -> Result<(), SendError> {
+        let (options, mandatory) = (Options::default(), reply.mandatory);
+        let deadline = Instant::now() + self.client().settings.send_timeout;
+        self.chain(deadline, &options)
+            .run(Outgoing {
+                mandatory,
+                ..options.apply(reply)
+            })
+            .await
+    }
+
+    fn chain(&self, deadline: Instant, options: &Options) -> SendNext<'_> {
+        let Parts {
+            client,
+            interceptors,
+            ..
+        } = &*self.0;
+        SendNext {
+            chain: interceptors,
+            client,
+            deadline,
+            delay: options.delay,
+            turn: None,
+        }
+    }
+
+    pub(crate) fn client(&self) -> &Client {
+        &self.0.client
+    }
+
+    pub(crate) fn converters(&self) -> &Converters {
+        &self.0.converters
+    }
+}
+
+impl fmt::Debug for RabbitTemplate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RabbitTemplate").finish_non_exhaustive()
+    }
+}

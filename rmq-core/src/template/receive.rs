@@ -1,0 +1,134 @@
+//! Takes one message from a queue on demand.
+
+use std::fmt;
+
+use lapin::message::Delivery;
+use tokio::time::timeout;
+
+use super::RabbitTemplate;
+use crate::connection::{CallError, Link};
+use crate::message::{Message, Payload, check_short};
+use crate::retry::{self, Failure, Fate, Placement, Reason};
+use crate::text::Printable;
+use crate::topology::{Queue, is_dead_queue};
+
+/// Why [`RabbitTemplate::receive_and_convert`] gave nothing. No message is lost in any case.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ReceiveError {
+    /// The queue does not exist, or the account may not read it.
+    Refused(String),
+    /// The broker was out of reach.
+    Unavailable(String),
+    /// The next message is not of the expected type.
+    Undecodable {
+        /// What is wrong with it.
+        error: String,
+        /// Where it is now: the dead queue, or else still the queue that was read.
+        kept_in: String,
+    },
+}
+
+impl fmt::Display for ReceiveError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused(why) | Self::Unavailable(why) => write!(f, "cannot receive: {why}"),
+            Self::Undecodable { error, kept_in } => {
+                write!(f, "{}; the message is in {kept_in:?}", Printable(error))
+            }
+        }
+    }
+}
+
+impl std::error::Error for ReceiveError {}
+
+impl From<CallError> for ReceiveError {
+    fn from(error: CallError) -> Self {
+        match error {
+            CallError::Refused(_, text) => Self::Refused(text),
+            CallError::Lost(text) => Self::Unavailable(text),
+        }
+    }
+}
+
+impl RabbitTemplate {
+    /// Takes the next message from a queue, or gives `None` at once if it is empty.
+    ///
+    /// The message is acknowledged before it is returned, so from then on it is yours to lose;
+    /// a listener acknowledges after the work. One that does not decode moves to `<queue>.dead`.
+    pub async fn receive_and_convert<T: Payload>(
+        &self,
+        queue: impl AsRef<str>,
+    ) -> Result<Option<T>, ReceiveError> {
+        let (queue, client) = (queue.as_ref(), self.client());
+        check_short("queue name", queue).map_err(ReceiveError::Refused)?;
+        let Ok(Some(link)) = timeout(client.settings.send_timeout, client.consuming.link()).await
+        else {
+            return Err(ReceiveError::Unavailable(
+                client.consuming.trouble().unwrap_or_default(),
+            ));
+        };
+        // Closing the channel, however this ends, gives back a message that was not acked.
+        let channel = link.channel().await?;
+        let Some(got) = link
+            .call(channel.basic_get(queue.into(), Default::default()))
+            .await?
+        else {
+            return Ok(None);
+        };
+        let Delivery {
+            data,
+            properties,
+            exchange,
+            routing_key,
+            delivery_tag,
+            ..
+        } = got.delivery;
+        let message = Message::received(data, properties);
+        let (result, settled) = match self.0.converters.decode(&message) {
+            Ok(value) => (Ok(Some(value)), true),
+            Err(error) => {
+                let (exchange, routing_key) =
+                    retry::original_route(&message, exchange.as_str(), routing_key.as_str());
+                let (listener, attempt) = ("receive_and_convert", retry::attempt(&message));
+                let failure = Failure {
+                    message: &message,
+                    exchange,
+                    routing_key,
+                    listener,
+                    attempt,
+                    error: &error,
+                };
+                let parked = self.park(&link, queue, &failure).await;
+                let (settled, kept_in) = (parked.is_some(), parked.unwrap_or_else(|| queue.into()));
+                (Err(ReceiveError::Undecodable { error, kept_in }), settled)
+            }
+        };
+        if settled {
+            link.parting(channel.basic_ack(delivery_tag, Default::default()))
+                .await;
+        }
+        link.close_channel(&channel).await;
+        result
+    }
+
+    /// Left in its queue, the message would block every later receive, and a quorum queue would
+    /// drop it at the twentieth. Gives the queue that it was copied to.
+    async fn park(&self, link: &Link, queue: &str, failure: &Failure<'_>) -> Option<String> {
+        if is_dead_queue(queue) || Queue::dead(queue).check().is_err() {
+            return None;
+        }
+        let (client, fate) = (self.client(), Fate::Dead(Reason::Undecodable));
+        let placement = Placement::new(queue, failure, fate, link.frame_max());
+        match placement
+            .place(&client.publisher, client.settings.declare)
+            .await
+        {
+            Ok(()) => Some(placement.queue.name),
+            Err(why) => {
+                tracing::error!(queue, "cannot park a message that does not decode: {why}");
+                None
+            }
+        }
+    }
+}

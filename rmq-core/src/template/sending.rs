@@ -1,0 +1,153 @@
+//! A send that has not started yet, and the options that it takes until then.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::{Duration, SystemTime};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use crate::message::{HeaderValue, Message, PERSISTENT, TRANSIENT, unique_id};
+use crate::publisher::Outgoing;
+
+/// RabbitMQ refuses an expiration of more than ten years.
+const LONGEST_TTL: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+#[derive(Clone, Default)]
+pub(super) struct Options {
+    headers: Vec<(String, HeaderValue)>,
+    priority: Option<u8>,
+    ttl: Option<Duration>,
+    message_id: Option<String>,
+    transient: bool,
+    allow_unroutable: bool,
+    pub(super) delay: Option<Duration>,
+    pub(super) timeout: Option<Duration>,
+}
+
+impl Options {
+    /// Gives the message its options, and the id and timestamp that it lacks.
+    pub(super) fn apply(&self, outgoing: Outgoing) -> Outgoing {
+        let mut message: Message = outgoing.message;
+        if message.received {
+            message = message.afresh();
+        }
+        if !self.headers.is_empty() {
+            message = message.with_headers(self.headers.iter().cloned());
+        }
+        if let Some(id) = &self.message_id {
+            message = message.with_message_id(id);
+        } else if message.message_id().is_none() {
+            message = message.with_message_id(unique_id());
+        }
+        let mode = if self.transient {
+            TRANSIENT
+        } else {
+            PERSISTENT
+        };
+        let mut properties = message.properties.with_delivery_mode(mode);
+        if properties.timestamp().is_none() {
+            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+            properties = properties.with_timestamp(now.as_secs());
+        }
+        if let Some(priority) = self.priority {
+            properties = properties.with_priority(priority);
+        }
+        if let Some(ttl) = self.ttl {
+            let millis = ttl.min(LONGEST_TTL).as_millis();
+            properties = properties.with_expiration(millis.to_string().into());
+        }
+        message.properties = properties;
+        Outgoing {
+            message,
+            mandatory: !self.allow_unroutable,
+            ..outgoing
+        }
+    }
+}
+
+type Start<'a, T> = Box<dyn FnOnce(Options) -> BoxFuture<'a, T> + Send + 'a>;
+
+/// A send that starts when it is awaited. Until then it takes options.
+#[must_use = "nothing is sent until this is awaited"]
+pub struct Sending<'a, T> {
+    options: Options,
+    start: Option<Start<'a, T>>,
+    running: Option<BoxFuture<'a, T>>,
+}
+
+impl<'a, T> Sending<'a, T> {
+    pub(super) fn new<F>(start: impl FnOnce(Options) -> F + Send + 'a) -> Self
+    where
+        F: Future<Output = T> + Send + 'a,
+    {
+        let start: Start<'a, T> = Box::new(|options| start(options).boxed());
+        Self {
+            options: Options::default(),
+            start: Some(start),
+            running: None,
+        }
+    }
+
+    /// Adds a header.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<HeaderValue>) -> Self {
+        self.options.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Sets the priority, which counts in a queue with `max_priority`.
+    pub fn priority(mut self, priority: u8) -> Self {
+        self.options.priority = Some(priority);
+        self
+    }
+
+    /// Lets the broker drop the message if it waits in a queue for longer than this.
+    pub fn ttl(mut self, ttl: Duration) -> Self {
+        self.options.ttl = Some(ttl);
+        self
+    }
+
+    /// Uses this id instead of a generated one.
+    pub fn message_id(mut self, id: impl Into<String>) -> Self {
+        self.options.message_id = Some(id.into());
+        self
+    }
+
+    /// The message need not survive a broker restart.
+    pub fn transient(mut self) -> Self {
+        self.options.transient = true;
+        self
+    }
+
+    /// Reaching no queue is not an error, as for an event that nobody has subscribed to.
+    pub fn allow_unroutable(mut self) -> Self {
+        self.options.allow_unroutable = true;
+        self
+    }
+
+    /// The broker holds the message for this long, up to 49 days, before it routes it.
+    pub fn delay(mut self, delay: Duration) -> Self {
+        self.options.delay = Some(delay).filter(|delay| !delay.is_zero());
+        self
+    }
+
+    /// Replaces `rmq.template.send-timeout`, or for a request `rmq.template.reply-timeout`.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.options.timeout = Some(timeout.min(LONGEST_TTL));
+        self
+    }
+}
+
+impl<T> Future for Sending<'_, T> {
+    type Output = T;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
+        let this = self.get_mut();
+        if let Some(start) = this.start.take() {
+            this.running = Some(start(std::mem::take(&mut this.options)));
+        }
+        this.running
+            .as_mut()
+            .map_or(Poll::Pending, |running| running.poll_unpin(cx))
+    }
+}

@@ -1,0 +1,220 @@
+//! Runs an application against a private broker, skips its time, and injects faults.
+//!
+//! The application runs its production code over real AMQP; only the broker is `rmq-broker`.
+
+mod settle;
+
+use std::any::{Any, type_name_of_val};
+use std::time::Duration;
+
+use lapin::protocol::basic::parse_properties;
+pub use rmq_broker::Broker;
+
+use crate::admin::DeadLetter;
+use crate::app::{App, RunningApp};
+use crate::config::Sources;
+use crate::connection::defuse;
+use crate::error::Error;
+use crate::handler::{HandlerResult, State};
+use crate::listener::Listeners;
+use crate::message::{Message, Payload};
+use crate::publisher::Outgoing;
+use crate::template::{Destination, RabbitTemplate};
+use crate::topology::dead_queue_name;
+
+/// An application under test, with a broker of its own. Both stop when this is dropped.
+///
+/// Its methods panic rather than return errors, as assertions do. Jobs run only when
+/// [`run_job`](Self::run_job) asks.
+///
+/// ```
+/// # use rmq_core::{prelude::*, testing::TestApp};
+/// # use std::time::Duration;
+/// #[listener(queue = "q.orders")]
+/// async fn ship(_id: u64) -> HandlerResult {
+///     Err(HandlerError::new("out of stock"))
+/// }
+///
+/// # #[tokio::main] async fn main() {
+/// let app = TestApp::start(App::new().register(ship)).await;
+/// app.rabbit().convert_and_send("q.orders", &7).await.unwrap();
+/// app.advance(Duration::from_secs(71)).await;
+/// assert_eq!(app.dead_letters("q.orders").await[0].attempts(), 4);
+/// # }
+/// ```
+#[derive(Debug)]
+pub struct TestApp {
+    app: RunningApp,
+    broker: Broker,
+    wait_limit: Duration,
+}
+
+impl TestApp {
+    /// Starts a broker and the application. `rmq.url` and the other connection keys are ignored;
+    /// override any other key with [`App::set`], and state with [`App::state`].
+    pub async fn start(app: App) -> Self {
+        Self::try_start(app)
+            .await
+            .unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// The same, for a test that expects start-up to fail.
+    pub async fn try_start(app: App) -> Result<Self, Error> {
+        let broker = Broker::builder().record_published().start().await;
+        let broker = broker.map_err(|error| Error::Io(error.to_string()))?;
+        let sources = Sources {
+            broker_url: Some(broker.url()),
+            ..Sources::of_process()
+        };
+        let app = RunningApp::launch(app.blueprint(sources)?).await?;
+        Ok(Self {
+            app,
+            broker,
+            wait_limit: Duration::from_secs(10),
+        })
+    }
+
+    /// How long a wait may go without progress before it fails, instead of 10 s.
+    #[must_use]
+    pub fn wait_limit(self, wait_limit: Duration) -> Self {
+        Self { wait_limit, ..self }
+    }
+
+    /// The application's template.
+    pub fn rabbit(&self) -> RabbitTemplate {
+        self.app.rabbit()
+    }
+
+    /// Stops, starts and reports on the application's listeners.
+    pub fn listeners(&self) -> Listeners {
+        self.app.listeners()
+    }
+
+    /// The broker, for its faults: `restart`, `cut_connections`, `black_hole`,
+    /// `block_publishers`, `nack_next_confirms` and `lose_next_confirms`.
+    pub fn broker(&self) -> &Broker {
+        &self.broker
+    }
+
+    /// The application's state of this type.
+    #[track_caller]
+    pub fn state<T: Send + Sync + 'static>(&self) -> State<T> {
+        match self.app.services.states.get() {
+            Some(state) => state,
+            None => panic!(
+                "the application has no state of type {}",
+                std::any::type_name::<T>()
+            ),
+        }
+    }
+
+    /// Skips time on the broker, and for listeners that retry in place. It goes from deadline
+    /// to deadline and settles after each, so a chain of retries plays out in order.
+    pub async fn advance(&self, duration: Duration) {
+        let clock = &self.app.services.clock;
+        let mut left = duration;
+        loop {
+            self.settle().await;
+            let next = self
+                .broker
+                .next_deadline()
+                .into_iter()
+                .chain(clock.next_deadline())
+                .min();
+            let step = match next.filter(|next| *next <= left) {
+                Some(next) => next,
+                None if left.is_zero() => return,
+                None => left,
+            };
+            self.broker.advance(step);
+            clock.advance(step);
+            left -= step;
+        }
+    }
+
+    /// Runs a job once, settles, and gives the job's result. `job` is its function, or its id.
+    pub async fn run_job(&self, job: impl Any) -> HandlerResult {
+        let id = (&job as &dyn Any).downcast_ref::<&str>().copied();
+        let name = id.unwrap_or(type_name_of_val(&job));
+        let jobs = &self.app.jobs;
+        let Some(runner) = jobs
+            .iter()
+            .find(|job| job.plan.id == name || job.plan.origin.path == name)
+        else {
+            let ids: Vec<_> = jobs.iter().map(|job| &job.plan.id).collect();
+            panic!("{name} is not among the registered jobs, {ids:?}");
+        };
+        let runner = runner.clone();
+        let run = tokio::spawn(async move { runner.run(None).await });
+        self.settle_until(|| run.is_finished()).await;
+        run.await?
+    }
+
+    /// Settles, then gives what is parked in the dead queue of `queue`.
+    pub async fn dead_letters(&self, queue: &str) -> Vec<DeadLetter> {
+        self.queued(&dead_queue_name(queue))
+            .await
+            .into_iter()
+            .map(DeadLetter::new)
+            .collect()
+    }
+
+    /// Settles, then gives what lies in a queue, leaving it there. `T` may be [`Message`].
+    pub async fn queued<T: Payload>(&self, queue: &str) -> Vec<T> {
+        self.settle().await;
+        let Some(messages) = self.broker.peek(queue) else {
+            panic!("there is no queue {queue:?}\n{}", self.picture());
+        };
+        messages
+            .into_iter()
+            .map(|message| self.decode(&read(message).message))
+            .collect()
+    }
+
+    /// Settles, then gives all that was sent to this queue or `(exchange, routing_key)`.
+    pub async fn published<T: Payload>(&self, to: impl Into<Destination>) -> Vec<T> {
+        let to = to.into();
+        let all = self.all_published().await;
+        let is_to = |sent: &&Outgoing| to == (&sent.exchange, &sent.routing_key).into();
+        all.iter()
+            .filter(is_to)
+            .map(|sent| self.decode(&sent.message))
+            .collect()
+    }
+
+    /// Settles, then gives every message that was published, copies for retries included.
+    pub async fn all_published(&self) -> Vec<Outgoing> {
+        self.settle().await;
+        self.broker.published().into_iter().map(read).collect()
+    }
+
+    /// Shuts the application down as SIGTERM would, and gives the broker to look at.
+    pub async fn shutdown(self) -> Broker {
+        self.app
+            .shutdown()
+            .await
+            .unwrap_or_else(|error| panic!("{error}"));
+        self.broker
+    }
+
+    fn decode<T: Payload>(&self, message: &Message) -> T {
+        let decoded = self.app.services.rabbit.converters().decode(message);
+        decoded.unwrap_or_else(|why| panic!("{why}, in {message:?}"))
+    }
+}
+
+/// A message as a listener would see it.
+fn read(stored: rmq_broker::Message) -> Outgoing {
+    let mut safe = Vec::new();
+    let parsed = defuse::properties(&stored.properties, &mut safe).and_then(|()| {
+        parse_properties(&safe[..])
+            .ok()
+            .map(|(_, properties)| properties)
+    });
+    let properties = parsed.unwrap_or_else(|| panic!("malformed properties in {stored:?}"));
+    Outgoing::new(
+        stored.exchange,
+        stored.routing_key,
+        Message::received(stored.body, properties),
+    )
+}

@@ -1,0 +1,127 @@
+//! Decides when an application has nothing left to do, and describes it if it never gets there.
+//!
+//! A message is unacknowledged on the broker from its delivery until all that follows from it
+//! is confirmed. So the broker's counts, taken at one instant, cover every step between.
+
+use std::fmt::Write;
+use std::time::{Duration, Instant};
+
+use rmq_broker::QueueInfo;
+
+use super::TestApp;
+use crate::listener::{Container, ListenerStatus};
+use crate::sync::lock;
+use crate::text::Printable;
+
+/// A wait that keeps making progress still ends, at this many times its limit.
+const PATIENCE: u32 = 6;
+
+impl TestApp {
+    /// Waits until every call has finished and nothing is in flight. A batch that is not full is
+    /// handled at once; a message that waits for a retry, or for its `Ack`, goes on waiting.
+    ///
+    /// If that does not come about, it panics with a picture of the queues and the listeners.
+    pub async fn settle(&self) {
+        self.settle_until(|| true).await;
+    }
+
+    pub(super) async fn settle_until(&self, done: impl Fn() -> bool) {
+        let (start, mut changed, mut last) = (Instant::now(), Instant::now(), Vec::new());
+        loop {
+            // A call may end between a look at the broker and one at the listeners; not twice.
+            if done() && self.is_quiet() && self.is_quiet() {
+                if self
+                    .app
+                    .containers
+                    .iter()
+                    .all(|container| container.gathered() == 0)
+                {
+                    return;
+                }
+                self.app.services.clock.hurry();
+            }
+            let counts: Vec<_> = self
+                .broker
+                .queues()
+                .iter()
+                .map(|q| (q.ready, q.unacked))
+                .collect();
+            if counts != last {
+                (changed, last) = (Instant::now(), counts);
+            }
+            if changed.elapsed() > self.wait_limit || start.elapsed() > PATIENCE * self.wait_limit {
+                panic!(
+                    "the application has not settled in {:.1?}\n{}",
+                    start.elapsed(),
+                    self.picture()
+                );
+            }
+            tokio::time::sleep(Duration::from_micros(200)).await;
+        }
+    }
+
+    fn is_quiet(&self) -> bool {
+        let services = &self.app.services;
+        let sent = services.rabbit.client().publisher.is_idle();
+        let queues = self.broker.queues();
+        sent && services.clock.next_deadline() != Some(Duration::ZERO)
+            && self
+                .app
+                .containers
+                .iter()
+                .all(|container| is_at_rest(container, &queues))
+    }
+
+    pub(super) fn picture(&self) -> String {
+        let mut text = String::from("queues:");
+        for QueueInfo {
+            name,
+            ready,
+            unacked,
+            consumers,
+            ..
+        } in self.broker.queues()
+        {
+            let name = Printable(&name);
+            let _ = write!(
+                text,
+                "\n  {name}: {ready} ready, {unacked} unacknowledged, {consumers} consumers"
+            );
+        }
+        text += "\nlisteners:";
+        for container in &self.app.containers {
+            let (status, running) = (container.control.status(), container.running.get());
+            let _ = write!(
+                text,
+                "\n  {}: {status}, {running} running",
+                container.plan.routes[0].origin
+            );
+        }
+        for job in self.app.jobs.iter().filter(|job| job.running.get() > 0) {
+            let _ = write!(text, "\nthe job {} is running", job.plan.origin);
+        }
+        let publisher = &self.app.services.rabbit.client().publisher;
+        if !publisher.is_idle() {
+            let why = publisher.connector.trouble().map(|why| format!(": {why}"));
+            text += &format!("\nsends are unconfirmed{}", why.unwrap_or_default());
+        }
+        text
+    }
+}
+
+fn is_at_rest(container: &Container, queues: &[QueueInfo]) -> bool {
+    let name = lock(&container.queue).clone();
+    let resting = container.resting() + container.gathered();
+    let drained = |queue: &QueueInfo| {
+        let full = queue.unacked >= container.plan.prefetch.into();
+        queue.consumers > 0 && queue.unacked <= resting && (queue.ready == 0 || full)
+    };
+    container.running.get() == 0
+        && match (container.control.should_run(), container.control.status()) {
+            (true, ListenerStatus::Consuming) => {
+                queues.iter().any(|q| q.name == *name && drained(q))
+            }
+            (false, ListenerStatus::Stopped) => true,
+            _ => false,
+        }
+}

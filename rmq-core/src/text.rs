@@ -1,0 +1,78 @@
+//! Turns errors and foreign text into something safe to log or to put in a header.
+
+use std::any::Any;
+use std::error::Error;
+use std::fmt::{self, Write};
+
+/// Any error that can cross tasks.
+pub type BoxError = Box<dyn Error + Send + Sync>;
+
+/// Of an error, a log line or a caller gets this many bytes.
+pub(crate) const LONGEST_ERROR: usize = 2048;
+
+/// Shows text with its control characters escaped, so it cannot forge a log line or drive a
+/// terminal.
+pub(crate) struct Printable<'a>(pub(crate) &'a str);
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| {
+            let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+            if c.is_control() || reorders {
+                write!(f, "{}", c.escape_default())
+            } else {
+                f.write_char(c)
+            }
+        })
+    }
+}
+
+/// An error and its sources on one line, without the sources that it already quotes.
+pub(crate) fn error_chain(error: &(dyn Error + 'static)) -> String {
+    const LONGEST_CHAIN: usize = 32;
+    let mut text = error.to_string();
+    for source in std::iter::successors(error.source(), |&e| e.source()).take(LONGEST_CHAIN) {
+        let source = source.to_string();
+        if !text.ends_with(&source) {
+            text = format!("{text}: {source}");
+        }
+    }
+    text
+}
+
+/// What a caught panic said.
+pub(crate) fn panic_text(panic: &(dyn Any + Send)) -> String {
+    let literal = panic.downcast_ref::<&str>().copied();
+    let text = literal.or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+    format!("panicked: {}", text.unwrap_or("(no message)"))
+}
+
+/// At most `max` bytes of `text`, ending in `...` if any were cut.
+pub(crate) fn shorten(text: &str, max: usize) -> String {
+    if text.len() <= max {
+        return text.to_owned();
+    }
+    format!(
+        "{}...",
+        &text[..text.floor_char_boundary(max.saturating_sub(3))]
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_escaped_and_letters_are_not() {
+        assert_eq!(
+            Printable("a\n\u{1b}[2J 주문").to_string(),
+            "a\\n\\u{1b}[2J 주문"
+        );
+    }
+
+    #[test]
+    fn text_is_cut_between_characters() {
+        assert_eq!(shorten("주문주문", 10), "주문...");
+        assert_eq!(shorten("주문", 6), "주문");
+    }
+}

@@ -1,0 +1,193 @@
+//! Declares a topology on a broker, leaving alone whatever is already there.
+
+use lapin::options::{ExchangeDeclareOptions, QueueDeclareOptions};
+use lapin::types::FieldTable;
+use lapin::{Channel, ExchangeKind};
+
+use super::{Binding, Exchange, Queue, Target, Topology};
+use crate::connection::{CallError, Link};
+
+impl Topology {
+    /// Declares exchanges, then queues, then bindings. Every name has passed its `check`.
+    pub(crate) async fn declare(&self, link: &Link) -> Result<(), CallError> {
+        let mut declarer = Declarer {
+            link,
+            channel: None,
+        };
+        for exchange in self.exchanges.values() {
+            let result = declarer.exchange(exchange).await;
+            explain(result, || {
+                format!("declare the exchange {:?}", exchange.name)
+            })?;
+        }
+        for queue in self.queues.values() {
+            explain(declarer.queue(queue).await, || {
+                format!("declare the {queue}")
+            })?;
+        }
+        for binding in &self.bindings {
+            let (Target::Queue(target) | Target::Exchange(target)) = &binding.target;
+            explain(declarer.binding(binding).await, || {
+                format!("bind {target:?} to {binding}")
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// Fails with the broker's refusal unless the queue exists; gives its ready messages.
+pub(crate) async fn queue_exists(link: &Link, name: &str) -> Result<u32, CallError> {
+    Declarer {
+        link,
+        channel: None,
+    }
+    .find_queue(name)
+    .await
+}
+
+/// Fails with the broker's refusal unless the exchange exists.
+pub(crate) async fn exchange_exists(link: &Link, name: &str) -> Result<(), CallError> {
+    Declarer {
+        link,
+        channel: None,
+    }
+    .find_exchange(name)
+    .await
+}
+
+fn explain(result: Result<(), CallError>, action: impl Fn() -> String) -> Result<(), CallError> {
+    let Err(CallError::Refused(code, text)) = result else {
+        return result;
+    };
+    let remedy = match code {
+        CallError::ACCESS_REFUSED => {
+            ". If this account may not configure, have it created and set `declare = false`"
+        }
+        CallError::PRECONDITION_FAILED if text.contains("inequivalent") => {
+            ". It exists in another form and was left untouched: state what it has, or use \
+             another name"
+        }
+        _ => "",
+    };
+    Err(CallError::Refused(
+        code,
+        format!("cannot {}: {text}{remedy}", action()),
+    ))
+}
+
+/// Every refusal closes the channel, so this opens another when it needs one.
+struct Declarer<'a> {
+    link: &'a Link,
+    channel: Option<Channel>,
+}
+
+impl Declarer<'_> {
+    async fn call<T, F: Future<Output = lapin::Result<T>>>(
+        &mut self,
+        call: impl FnOnce(Channel) -> F,
+    ) -> Result<T, CallError> {
+        let channel = match self.channel.take() {
+            Some(channel) => channel,
+            None => self.link.channel().await?,
+        };
+        let value = self.link.call(call(channel.clone())).await?;
+        self.channel = Some(channel);
+        Ok(value)
+    }
+
+    async fn declare_exchange(&mut self, x: &Exchange, passive: bool) -> Result<(), CallError> {
+        let kind = ExchangeKind::Custom(x.kind.unwrap_or_default().name().into());
+        let options = ExchangeDeclareOptions {
+            passive,
+            durable: x.durable,
+            ..Default::default()
+        };
+        let (name, arguments) = (x.name.as_str().into(), x.arguments.fields());
+        self.call(|c| async move { c.exchange_declare(name, kind, options, arguments).await })
+            .await
+    }
+
+    async fn declare_queue(&mut self, queue: &Queue, passive: bool) -> Result<u32, CallError> {
+        let Queue {
+            durable,
+            exclusive,
+            auto_delete,
+            ..
+        } = *queue;
+        let options = QueueDeclareOptions {
+            passive,
+            durable,
+            exclusive,
+            auto_delete,
+            nowait: false,
+        };
+        let (name, arguments) = (queue.name.as_str().into(), queue.arguments.fields());
+        let declared =
+            self.call(|c| async move { c.queue_declare(name, options, arguments).await });
+        Ok(declared.await?.message_count())
+    }
+
+    async fn find_exchange(&mut self, name: &str) -> Result<(), CallError> {
+        self.declare_exchange(&Exchange::new(name, None), true)
+            .await
+    }
+
+    async fn find_queue(&mut self, name: &str) -> Result<u32, CallError> {
+        self.declare_queue(&Queue::new(name), true).await
+    }
+
+    async fn exchange(&mut self, exchange: &Exchange) -> Result<(), CallError> {
+        let result = self.declare_exchange(exchange, false).await;
+        // The broker's own exchanges cannot be declared, only found.
+        let takes_any = exchange.kind.is_none() || exchange.name.starts_with("amq.");
+        match result {
+            Err(refusal @ CallError::Refused(..)) if takes_any => {
+                or_refusal(self.find_exchange(&exchange.name).await, refusal)
+            }
+            result => result,
+        }
+    }
+
+    async fn queue(&mut self, queue: &Queue) -> Result<(), CallError> {
+        match self.declare_queue(queue, false).await {
+            Err(refusal @ CallError::Refused(..)) if queue.states_nothing() => {
+                or_refusal(self.find_queue(&queue.name).await.map(drop), refusal)
+            }
+            result => result.map(drop),
+        }
+    }
+
+    async fn binding(&mut self, binding: &Binding) -> Result<(), CallError> {
+        for key in binding.keys() {
+            let (source, key) = (binding.source.as_str().into(), key.into());
+            let arguments: FieldTable = binding.arguments.fields();
+            let bind = |c: Channel| async move {
+                match &binding.target {
+                    Target::Queue(name) => {
+                        let name = name.as_str().into();
+                        c.queue_bind(name, source, key, Default::default(), arguments)
+                            .await
+                    }
+                    Target::Exchange(name) => {
+                        let name = name.as_str().into();
+                        c.exchange_bind(name, source, key, Default::default(), arguments)
+                            .await
+                    }
+                }
+            };
+            self.call(bind).await?;
+        }
+        Ok(())
+    }
+}
+
+/// If the thing was not found either, the first refusal is the one that says why.
+fn or_refusal(found: Result<(), CallError>, refusal: CallError) -> Result<(), CallError> {
+    found.map_err(|error| {
+        if matches!(error, CallError::Lost(_)) {
+            error
+        } else {
+            refusal
+        }
+    })
+}

@@ -1,0 +1,191 @@
+//! A queue to declare, and the wait and dead queues that belong to a work queue.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::arguments::Arguments;
+use crate::duration;
+use crate::message::{HeaderValue, check_short};
+
+/// A queue to declare: durable, with only the arguments stated here.
+///
+/// A queue that states nothing is used as it is if it exists. One that states anything must
+/// match what exists, or start-up fails; rmq never deletes a queue.
+///
+/// ```
+/// # use rmq_core::prelude::*;
+/// # use std::time::Duration;
+/// let app = App::new().register(Queue::new("q.audit").quorum().ttl(Duration::from_secs(60)));
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Queue {
+    pub(crate) name: String,
+    pub(super) durable: bool,
+    pub(super) auto_delete: bool,
+    pub(super) exclusive: bool,
+    pub(crate) arguments: Arguments,
+}
+
+impl Queue {
+    /// A durable queue with no arguments.
+    pub fn new(name: impl Into<String>) -> Self {
+        let arguments = Arguments::default();
+        Self {
+            name: name.into(),
+            durable: true,
+            auto_delete: false,
+            exclusive: false,
+            arguments,
+        }
+    }
+
+    /// The queue and its messages do not survive a broker restart.
+    pub fn transient(self) -> Self {
+        Self {
+            durable: false,
+            ..self
+        }
+    }
+
+    /// The broker deletes the queue, with its messages, when its last consumer leaves.
+    pub fn auto_delete(self) -> Self {
+        Self {
+            auto_delete: true,
+            ..self
+        }
+    }
+
+    /// Makes it a replicated quorum queue.
+    pub fn quorum(self) -> Self {
+        self.queue_type("quorum")
+    }
+
+    /// `x-queue-type`: `"classic"` or `"quorum"`.
+    pub fn queue_type(self, queue_type: &str) -> Self {
+        self.argument("x-queue-type", queue_type)
+    }
+
+    /// `x-max-priority`: messages with a higher priority, up to this, go first.
+    pub fn max_priority(self, priority: u8) -> Self {
+        self.argument("x-max-priority", priority)
+    }
+
+    /// `x-message-ttl`: a message that waits longer is dead-lettered, or else dropped.
+    pub fn ttl(self, ttl: Duration) -> Self {
+        self.argument(
+            "x-message-ttl",
+            i64::try_from(ttl.as_millis()).unwrap_or(i64::MAX),
+        )
+    }
+
+    /// `x-dead-letter-exchange`: where the broker sends what expires or overflows.
+    pub fn dead_letter_exchange(self, exchange: &str) -> Self {
+        self.argument("x-dead-letter-exchange", exchange)
+    }
+
+    /// `x-dead-letter-routing-key`: replaces the key of what the broker dead-letters.
+    pub fn dead_letter_key(self, key: &str) -> Self {
+        self.argument("x-dead-letter-routing-key", key)
+    }
+
+    /// Any other argument, such as `x-max-length`.
+    pub fn argument(mut self, name: impl Into<String>, value: impl Into<HeaderValue>) -> Self {
+        self.arguments.set(name, value);
+        self
+    }
+
+    pub(crate) fn single_active_consumer(self) -> Self {
+        self.argument("x-single-active-consumer", true)
+    }
+
+    /// A queue that lives and dies with one consumer.
+    pub(crate) fn private(self) -> Self {
+        Self {
+            exclusive: true,
+            ..self.transient().auto_delete()
+        }
+    }
+
+    /// A quorum queue that never drops a message for being delivered too often. The limit is not
+    /// -1, "unlimited" to RabbitMQ 4, because 3.13 reads that as "drop at the first return".
+    pub(crate) fn lasting(name: String) -> Self {
+        Self::new(name)
+            .quorum()
+            .argument("x-delivery-limit", i32::MAX)
+    }
+
+    /// A queue that holds each message for `delay`, then hands it to `exchange`. Anything less
+    /// than these four arguments loses messages when the broker crashes during the hand-over.
+    pub(super) fn holding(name: String, delay: Duration, exchange: &str) -> Self {
+        (Self::new(name)
+            .quorum()
+            .ttl(delay)
+            .dead_letter_exchange(exchange))
+        .argument("x-dead-letter-strategy", "at-least-once")
+        .argument("x-overflow", "reject-publish")
+    }
+
+    /// Where a message from `work` waits for `delay` before its next attempt.
+    pub(crate) fn wait(work: &str, delay: Duration) -> Self {
+        let name = format!("{work}.wait.{}", duration::format(delay));
+        Self::holding(name, delay, "").dead_letter_key(work)
+    }
+
+    /// Where a message from `work` rests once it has failed for good.
+    pub(crate) fn dead(work: &str) -> Self {
+        Self::lasting(dead_queue_name(work))
+    }
+
+    pub(super) fn states_nothing(&self) -> bool {
+        self.durable && !self.auto_delete && self.arguments.is_empty()
+    }
+
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if self.name.is_empty() {
+            return Err("a queue needs a name".into());
+        }
+        check_name("queue", &self.name)?;
+        self.arguments
+            .check()
+            .map_err(|flaw| format!("queue {:?}: {flaw}", self.name))
+    }
+
+    pub(super) fn merge(&mut self, other: Self) -> Result<(), String> {
+        self.durable &= other.durable;
+        self.auto_delete |= other.auto_delete;
+        let merged = self.arguments.merge(other.arguments);
+        merged.map_err(|clash| format!("queue {:?}: {clash}; keep one", self.name))
+    }
+}
+
+impl fmt::Display for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let life = if self.durable { "durable" } else { "transient" };
+        write!(f, "{life} queue {:?}", self.name)?;
+        if self.arguments.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " with {}", self.arguments)
+        }
+    }
+}
+
+pub(crate) fn dead_queue_name(work: &str) -> String {
+    format!("{work}.dead")
+}
+
+pub(crate) fn is_dead_queue(name: &str) -> bool {
+    name.ends_with(".dead")
+}
+
+/// RabbitMQ strips line breaks from a name when it declares, but not when it routes.
+pub(super) fn check_name(kind: &str, name: &str) -> Result<(), String> {
+    check_short(&format!("name of the {kind} {name:?}"), name)?;
+    if name.contains(['\r', '\n']) {
+        return Err(format!(
+            "the name of the {kind} {name:?} contains a line break"
+        ));
+    }
+    Ok(())
+}
