@@ -1,0 +1,73 @@
+//! A job that takes 1.5 s arrives every 500 ms: one worker falls behind, and three keep up.
+//!
+//! Then two replicas, one slow, share a queue. Round-robin gives each half the jobs whatever its
+//! pace; with `prefetch = 1` a replica gets a job only when it is free, which is fair dispatch.
+
+use std::time::{Duration, SystemTime};
+
+use rmq_core::prelude::*;
+use serde::{Deserialize, Serialize};
+use tracing::info;
+
+#[derive(Serialize, Deserialize)]
+struct Task {
+    id: u64,
+    sent: SystemTime,
+}
+
+async fn work(who: &str, task: Task, millis: u64) {
+    let waited = task.sent.elapsed().unwrap_or_default().as_secs_f32();
+    info!(
+        "{who:<26} starts task {:>2}, which waited {waited:4.1} s",
+        task.id
+    );
+    tokio::time::sleep(Duration::from_millis(millis)).await;
+}
+
+#[scheduled(fixed_rate = 500, initial_delay = 500)]
+async fn produce(tick: Tick, rabbit: RabbitTemplate) -> HandlerResult {
+    let task = Task {
+        id: tick.count(),
+        sent: SystemTime::now(),
+    };
+    Ok(rabbit.convert_and_send(("x.tasks", ""), &task).await?)
+}
+
+#[listener(queue = "q.tasks.alone", exchange = "x.tasks")]
+async fn alone(task: Task) {
+    work("one worker", task, 1500).await;
+}
+
+#[listener(queue = "q.tasks.team", exchange = "x.tasks", concurrency = 3)]
+async fn team(task: Task) {
+    work("three workers", task, 1500).await;
+}
+
+/// Adds a replica's listeners: one on a queue shared round-robin, and one on a fair queue.
+fn replica(mut app: App, name: &'static str, millis: u64) -> App {
+    for (dispatch, prefetch) in [("round-robin", 250), ("fair", 1)] {
+        let handle = move |task| async move {
+            work(&format!("{dispatch}, {name} replica"), task, millis).await
+        };
+        let listener = Listener::new(handle)
+            .id(dispatch)
+            .queue(format!("q.tasks.{dispatch}"));
+        app = app.register(listener.exchange("x.tasks").prefetch(prefetch));
+    }
+    app
+}
+
+#[tokio::main]
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    // Two replicas need one broker between them, so this example starts its own.
+    let broker = rmq_broker::Broker::start().await?;
+    let app = || {
+        App::new()
+            .set_default("rmq.url", broker.url())
+            .register(Exchange::fanout("x.tasks"))
+    };
+    let slow = replica(app(), "slow", 3000);
+    let quick = replica(app(), "quick", 100).register(components!());
+    tokio::try_join!(slow.run(), quick.run())?;
+    Ok(())
+}
