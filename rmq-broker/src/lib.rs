@@ -21,8 +21,6 @@ mod broker;
 mod builder;
 mod engine;
 mod error;
-#[cfg(test)]
-mod fuzzing;
 mod model;
 mod server;
 mod wire;

@@ -1,1 +1,17 @@
-//! What the integration tests share.
+//! What the tests share: a broker to run on, a faulty network, and processes to signal.
+
+#[cfg(doctest)]
+mod docs;
+mod fixture;
+pub mod library;
+mod node;
+mod process;
+mod proxy;
+pub mod raw;
+mod wait;
+
+pub use fixture::{Fixture, header};
+pub use node::Node;
+pub use process::Process;
+pub use proxy::{Mode, Proxy};
+pub use wait::{Gate, Seen, eventually, soon};

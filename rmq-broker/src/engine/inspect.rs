@@ -130,10 +130,6 @@ impl Engine {
         Some(messages.collect())
     }
 
-    pub(crate) fn memory_used(&self) -> usize {
-        self.memory.bytes()
-    }
-
     pub(crate) fn published(&self) -> Vec<Message> {
         self.recording.messages.iter().cloned().collect()
     }

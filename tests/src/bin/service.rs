@@ -1,0 +1,52 @@
+//! A service for the tests that need a process to signal or kill. `QUEUE` names its queue.
+
+use std::time::{Duration, SystemTime};
+
+use rmq_core::prelude::*;
+
+/// Does what the message says.
+#[listener(queue = "${queue}", retry = "20ms")]
+async fn obey(command: String, rabbit: RabbitTemplate, config: Config) -> HandlerResult {
+    println!("began {command}");
+    match command
+        .split_once(' ')
+        .map_or(command.as_str(), |(verb, _)| verb)
+    {
+        "crash" => std::process::exit(9),
+        "fail" => return Err(HandlerError::new("told to fail\n\u{1b}[2Jforged line")),
+        "block" => std::thread::sleep(Duration::from_secs(3600)),
+        "await" => {
+            // Runs until the test puts a message in the gate queue, and then sends one itself.
+            let gate: String = config.get("gate")?;
+            while rabbit
+                .receive_and_convert::<Message>(&gate)
+                .await?
+                .is_none()
+            {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            rabbit.convert_and_send(&gate, "farewell").await?;
+        }
+        _ => {}
+    }
+    println!("finished {command}");
+    Ok(())
+}
+
+#[scheduled(fixed_rate = 200, singleton, id = "${queue}")]
+async fn beat(tick: Tick) -> HandlerResult {
+    println!(
+        "tick {} {}",
+        tick.count(),
+        SystemTime::UNIX_EPOCH.elapsed()?.as_millis()
+    );
+    Ok(())
+}
+
+#[tokio::main]
+async fn main() -> Result<(), rmq_core::Error> {
+    match std::env::args().nth(1).as_deref() {
+        Some("singleton") => App::new().register(beat).run().await,
+        _ => App::new().register(obey).run().await,
+    }
+}

@@ -1,0 +1,1 @@
+//! Compiles the Rust examples in the manual.
