@@ -132,6 +132,17 @@ impl Engine {
         let transaction = std::mem::take(self.channels[id].transaction()?);
         let mut all_taken = true;
         for routed in transaction.publishes {
+            // It was routed when it was published.
+            if !routed
+                .targets
+                .queues
+                .iter()
+                .all(|queue| self.queues.contains_key(*queue))
+            {
+                return Err(
+                    Code::ResourceError.because("failed to deliver message: {not_found,queue}")
+                );
+            }
             all_taken &= self.dispatch(id, routed);
         }
         for (outcome, mut deliveries) in transaction.settlements {

@@ -4,8 +4,12 @@
 use crate::client::{Method, Value};
 
 const MADE_UP: [&str; 3] = ["amq.gen-", "amq.ctag-", "amq.rabbitmq.reply-to."];
-/// All that RabbitMQ says when a channel crashes. Our broker goes on to say why.
-const CRASH: &str = "INTERNAL_ERROR";
+/// Reply texts of which only this start is compared. After it, RabbitMQ says nothing where our
+/// broker says why, or prints an Erlang term.
+const OPEN_ENDED: [&str; 2] = [
+    "INTERNAL_ERROR",
+    "RESOURCE_ERROR - failed to deliver message: {not_found,",
+];
 /// Timestamps that the scenarios send are below this, and the present is above it.
 const RECENT: i64 = 1_000_000_000;
 
@@ -21,8 +25,12 @@ pub fn alias(prefix: &str, nth: usize) -> String {
 
 impl Aliases {
     pub fn hide(&mut self, mut method: Method) -> Method {
-        if method.name == "connection.close" && method["text"].text().starts_with(CRASH) {
-            method = method.with("text", CRASH);
+        if method.name == "connection.close"
+            && let Some(start) = OPEN_ENDED
+                .iter()
+                .find(|start| method["text"].text().starts_with(*start))
+        {
+            method = method.with("text", *start);
         }
         for value in method.values.values_mut() {
             value.visit(&mut |leaf| match leaf {

@@ -101,6 +101,10 @@ impl Ledger {
                 self.queues.contains_key(&name)
                     || self.seats.iter().all(|seat| !seat.touched.contains(&name))
             }
+            // This binding would outlast the scenario, and be there for the next.
+            "exchange.bind" => !["exchange", "destination"]
+                .iter()
+                .all(|end| method[end].text().starts_with("amq.")),
             _ => true,
         }
     }
