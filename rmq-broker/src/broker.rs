@@ -126,6 +126,11 @@ impl Broker {
         self.shared.with(|state| state.engine.connection_infos())
     }
 
+    /// The bytes that messages occupy, as counted against [`Builder::memory_limit`].
+    pub fn memory_used(&self) -> usize {
+        self.shared.with(|state| state.engine.memory_used())
+    }
+
     /// Stops and starts in an instant, on the same port. Connections are closed with 320. Durable
     /// exchanges and queues survive, with their bindings and persistent messages.
     pub fn restart(&self) {

@@ -21,6 +21,8 @@ mod broker;
 mod builder;
 mod engine;
 mod error;
+#[cfg(test)]
+mod fuzzing;
 mod model;
 mod server;
 mod wire;

@@ -51,6 +51,7 @@ async fn run(options: Options) -> Result<(), Box<dyn std::error::Error>> {
         } else {
             Level::INFO
         })
+        .with_ansi(false)
         .with_target(false)
         .with_writer(std::io::stderr)
         .init();

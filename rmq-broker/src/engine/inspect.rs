@@ -130,6 +130,10 @@ impl Engine {
         Some(messages.collect())
     }
 
+    pub(crate) fn memory_used(&self) -> usize {
+        self.memory.bytes()
+    }
+
     pub(crate) fn published(&self) -> Vec<Message> {
         self.recording.messages.iter().cloned().collect()
     }
