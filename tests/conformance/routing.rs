@@ -146,6 +146,36 @@ async fn a_direct_reply_reaches_the_channel_that_asked() {
 }
 
 #[tokio::test]
+async fn a_commit_to_a_deleted_queue_fails_and_undoes_its_acks() {
+    on_each_broker(async |login| {
+        let (mut client, mut other) = (
+            Client::connect(login).await,
+            Client::confirming(login).await,
+        );
+        other.call(queue("in")).await;
+        other.call(queue("out")).await;
+        other.confirm(publish("in", "kept")).await;
+        client.call(method("tx.select")).await;
+        client.get("in").await;
+        client.send(1, &method("basic.ack").with("tag", 1)).await;
+        client.send(1, &publish("out", "lost")).await;
+        client.round_trip().await;
+        other
+            .call(method("queue.delete").with("queue", "out"))
+            .await;
+
+        client.send(1, &method("tx.commit")).await;
+        client
+            .expect(0, "connection.close")
+            .await
+            .assert_closed(506, "RESOURCE_ERROR - failed to deliver");
+        other.consume("in").await;
+        assert_eq!(other.delivery().await.body, b"kept");
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn every_publish_of_a_burst_is_confirmed_and_arrives_in_order() {
     on_each_broker(async |login| {
         let mut client = Client::confirming(login).await;

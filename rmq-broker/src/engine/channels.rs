@@ -129,9 +129,9 @@ impl Engine {
 
     /// A refused message fails the commit, but as on RabbitMQ the rest of it has taken effect.
     fn commit(&mut self, id: ChannelId) -> Result {
-        let transaction = std::mem::take(self.channels[id].transaction()?);
+        let publishes = std::mem::take(&mut self.channels[id].transaction()?.publishes);
         let mut all_taken = true;
-        for routed in transaction.publishes {
+        for routed in publishes {
             // It was routed when it was published.
             if !routed
                 .targets
@@ -145,7 +145,9 @@ impl Engine {
             }
             all_taken &= self.dispatch(id, routed);
         }
-        for (outcome, mut deliveries) in transaction.settlements {
+        // Taken only now: after an error above, closing the channel has to requeue them.
+        let settlements = std::mem::take(&mut self.channels[id].transaction()?.settlements);
+        for (outcome, mut deliveries) in settlements {
             deliveries.sort_by_key(|delivery| delivery.tag);
             self.settle(id, deliveries, outcome);
         }
