@@ -2,7 +2,8 @@
 //! from several channels. Most are valid; the rest are wrong in every way that has an answer.
 
 use super::aliases::alias;
-use super::arguments::{Dice, EXCHANGES, Family, KEYS, LONG_TTL, QUEUES};
+use super::dice::{Dice, EXCHANGES, Family, KEYS, LONG_TTL, QUEUES};
+use super::plan;
 use super::stage::{Act, SEATS};
 use crate::client::{Method, Value, method, table};
 
@@ -43,9 +44,9 @@ pub fn scenario(seed: u64) -> Vec<Operation> {
     let mut dice = Dice(fastrand::Rng::with_seed(seed), family);
     let mut generator = Generator {
         queues: (0..QUEUES.len())
-            .map(|index| plan_queue(&mut dice, index))
+            .map(|index| plan::queue(&mut dice, index))
             .collect(),
-        exchanges: EXCHANGES.map(|name| plan_exchange(&mut dice, name)).into(),
+        exchanges: EXCHANGES.map(|name| plan::exchange(&mut dice, name)).into(),
         bindings: Vec::new(),
         consumers: Vec::new(),
         busy_seats: dice.0.usize(1..=SEATS.len()),
@@ -80,42 +81,6 @@ fn send(seat: usize, method: Method) -> Operation {
         seat,
         act: Act::Send(method),
         nth_unacked: None,
-    }
-}
-
-fn plan_queue(dice: &mut Dice, index: usize) -> Method {
-    let quorum = dice.chance(35);
-    let next = ("", Some(QUEUES[(index + 1) % QUEUES.len()]));
-    let dead_letters_to = match dice.0.u8(..10) {
-        0..2 => Some((dice.pick(&EXCHANGES), dice.pick(&[None, None, Some("a")]))),
-        2 => Some(("", None)),
-        3..6 => Some(next),
-        _ => None,
-    };
-    method("queue.declare")
-        .with("queue", QUEUES[index])
-        .with("durable", quorum || dice.chance(50))
-        .with("exclusive", !quorum && dice.chance(6))
-        .with("auto-delete", !quorum && dice.chance(12))
-        .with(
-            "arguments",
-            Value::Table(dice.queue_arguments(quorum, dead_letters_to)),
-        )
-}
-
-fn plan_exchange(dice: &mut Dice, name: &str) -> Method {
-    let declare = method("exchange.declare")
-        .with("exchange", name)
-        .with("type", dice.pick(&["direct", "fanout", "topic", "headers"]))
-        .with("durable", dice.chance(50))
-        .with("auto-delete", dice.chance(20))
-        .with("internal", dice.chance(5));
-    match dice.chance(25) {
-        true => declare.with(
-            "arguments",
-            table([("alternate-exchange", dice.pick(&EXCHANGES).into())]),
-        ),
-        false => declare,
     }
 }
 

@@ -25,6 +25,9 @@ struct Seat {
     /// The queues that it took from or, in a transaction, published to.
     touched: BTreeSet<String>,
     in_transaction: bool,
+    /// What the open transaction holds. A quorum queue may act on the two in either order.
+    uncommitted_quorum_publish: bool,
+    uncommitted_settlement: bool,
 }
 
 #[derive(Default)]
@@ -47,6 +50,12 @@ impl Seat {
     }
 }
 
+/// Whether it may reach queues beside the one that its key names.
+fn copies(publish: &Method) -> bool {
+    let headers = publish.values.get("headers");
+    headers.is_some_and(|headers| headers.get("CC").or(headers.get("BCC")).is_some())
+}
+
 impl Ledger {
     pub fn queue_names(&self) -> Vec<String> {
         self.queues.keys().cloned().collect()
@@ -60,11 +69,11 @@ impl Ledger {
     pub fn resolve(&self, operation: &Operation) -> Option<Act> {
         let seat = &self.seats[operation.seat];
         match (&operation.act, operation.nth_unacked) {
+            (Act::Send(method), _) if !self.is_fair(seat, method) => None,
             (Act::Send(settle), Some(nth)) => {
                 let tag = seat.unacked[nth.checked_rem(seat.unacked.len())?];
                 Some(Act::Send(settle.clone().with("tag", tag)))
             }
-            (Act::Send(method), _) if !self.is_fair(seat, method) => None,
             (act, _) => Some(act.clone()),
         }
     }
@@ -80,9 +89,15 @@ impl Ledger {
         };
         match method.name {
             "basic.get" => stays_orderly(),
-            "basic.publish" => {
-                !seat.in_transaction || method["exchange"] == "".into() && stays_orderly()
+            "basic.publish" if seat.in_transaction => {
+                let may_be_overtaken =
+                    seat.uncommitted_settlement && queue(&seat.queue_of(method)).is_quorum;
+                method["exchange"] == "".into()
+                    && !copies(method)
+                    && !may_be_overtaken
+                    && stays_orderly()
             }
+            "basic.ack" | "basic.nack" | "basic.reject" => !seat.uncommitted_quorum_publish,
             "basic.consume" => {
                 let (name, tag) = (seat.queue_of(method), method["consumer"].text());
                 // Deliveries from several queues reach one channel in no fixed order, and so do
@@ -188,11 +203,18 @@ impl Ledger {
                 seat.touched.insert(seat.queue_of(sent));
             }
             "basic.publish" if seat.in_transaction => {
-                seat.touched.insert(seat.queue_of(sent));
+                let name = seat.queue_of(sent);
+                seat.uncommitted_quorum_publish |=
+                    self.queues.get(&name).is_some_and(|queue| queue.is_quorum);
+                seat.touched.insert(name);
+            }
+            "tx.commit" | "tx.rollback" => {
+                (seat.uncommitted_quorum_publish, seat.uncommitted_settlement) = (false, false);
             }
             "tx.select" => seat.in_transaction = true,
             "basic.recover" | "basic.recover-async" => seat.unacked.clear(),
             "basic.ack" | "basic.nack" | "basic.reject" => {
+                seat.uncommitted_settlement = seat.in_transaction;
                 let (tag, multiple) = (sent["tag"].number(), sent.is_set("multiple"));
                 seat.unacked.retain(|other| {
                     if multiple {

@@ -4,9 +4,10 @@
 //! `RMQ_DIFF_OPERATIONS` sets the length of the run, and `RMQ_DIFF_SEED` its first seed.
 
 mod aliases;
-mod arguments;
+mod dice;
 mod generate;
 mod ledger;
+mod plan;
 mod record;
 mod replay;
 mod stage;
