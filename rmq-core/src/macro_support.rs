@@ -15,6 +15,16 @@ pub fn type_of<F: 'static>(_: F) -> TypeId {
     TypeId::of::<F>()
 }
 
+/// Names an extractor again, so that a type that is none is reported on its own token.
+pub trait Parameter {
+    /// The same type.
+    type Checked: Extractor;
+}
+
+impl<E: Extractor> Parameter for E {
+    type Checked = E;
+}
+
 /// Makes the builder for `function`, which `call` calls.
 #[track_caller]
 pub fn listener<P: Payload, E: Extractor, O: Output, R: Future<Output = O> + Send + 'static>(

@@ -95,6 +95,7 @@ fn builder(
         .collect();
     let (mut list_type, mut list) = (quote!(()), quote!(()));
     for (extractor, name) in types.iter().zip(&names).rev() {
+        let extractor = quote_spanned!(extractor.span()=> <#extractor as ::rmq_core::macro_support::Parameter>::Checked);
         (list_type, list) = (quote!((#extractor, #list_type)), quote!((#name, #list)));
     }
     let payload = payload_type.map(|_| local("payload"));

@@ -8,7 +8,7 @@ pub(crate) fn parameters(signature: &Signature, is_method: bool) -> Result<Vec<&
     if signature.asyncness.is_none() {
         return Err(Error::new_spanned(
             signature.fn_token,
-            format!("write `async fn {name}`"),
+            format!("this function must be async: write `async fn {name}`"),
         ));
     }
     if !signature.generics.params.is_empty() {
