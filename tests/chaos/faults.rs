@@ -1,0 +1,171 @@
+//! A producer, a consumer and RabbitMQ, and the things that can happen to them.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use rmq_tests::{Mode, Node, Process, Proxy};
+use tempfile::TempDir;
+
+use crate::ledger::{Ledger, QUEUE};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    KillConsumer,
+    KillProducer,
+    /// In a cluster, the node that leads the work queue or a wait queue.
+    KillBroker,
+    Cut,
+    BlackHole,
+    MemoryAlarm,
+}
+
+pub struct System {
+    pub nodes: Vec<Node>,
+    proxies: Vec<Proxy>,
+    pub confirmed: Ledger,
+    pub handled: Ledger,
+    pub consumer: Option<Process>,
+    producer: Option<Process>,
+    consumer_settings: Vec<(&'static str, String)>,
+    /// How many producers there have been; each numbers its messages apart from the others.
+    producers: u64,
+    rate: u64,
+    _files: TempDir,
+}
+
+impl System {
+    pub async fn start(ports: &[u16], rate: u64, lose: Option<u64>) -> Self {
+        let mut configuration = String::new();
+        if ports.len() > 1 {
+            configuration += "cluster_formation.peer_discovery_backend = classic_config\n";
+            for port in ports {
+                configuration += &format!(
+                    "cluster_formation.classic_config.nodes.{port} = rmq{port}@localhost\n"
+                );
+            }
+        }
+        let nodes = join_all(ports.iter().map(|port| Node::new(*port, &configuration))).await;
+        if ports.len() > 1 {
+            nodes[0]
+                .ctl(&["await_online_nodes", &ports.len().to_string()])
+                .await;
+        }
+        let proxies = join_all(nodes.iter().map(async |node| Proxy::to(&node.url()).await)).await;
+        let files = tempfile::tempdir().unwrap();
+        let [confirmed, handled] =
+            ["confirmed", "handled"].map(|name| Ledger(files.path().join(name)));
+        let queue_type = if ports.len() > 1 { "quorum" } else { "" };
+        let mut consumer_settings = vec![
+            ("RUN_FAILURES", "true".into()),
+            ("RUN_TYPE", queue_type.into()),
+        ];
+        consumer_settings.extend(lose.map(|id| ("RUN_LOSE", id.to_string())));
+        let (consumer, producer, producers) = (None, None, 0);
+        let mut system = Self {
+            nodes,
+            proxies,
+            confirmed,
+            handled,
+            consumer,
+            producer,
+            consumer_settings,
+            producers,
+            rate,
+            _files: files,
+        };
+        system.start_consumer().line("started").await;
+        system.start_producer();
+        system
+    }
+
+    fn spawn(&self, ledger: &Ledger, role: &str, own: &[(&'static str, String)]) -> Process {
+        let urls: Vec<&str> = self.proxies.iter().map(Proxy::url).collect();
+        let mut settings = vec![("RMQ_HEARTBEAT", "2s"), ("RMQ_CONNECT_TIMEOUT", "3s")];
+        settings.extend(own.iter().map(|(name, value)| (*name, value.as_str())));
+        ledger.spawn(role, &urls.join(","), &settings)
+    }
+
+    fn start_consumer(&mut self) -> &Process {
+        let consumer = self.spawn(&self.handled, "consume", &self.consumer_settings);
+        self.consumer.insert(consumer)
+    }
+
+    fn start_producer(&mut self) {
+        const EACH: u64 = 10_000_000;
+        let settings = [
+            ("RUN_FIRST", self.producers * EACH),
+            ("RUN_COUNT", EACH),
+            ("RUN_RATE", self.rate),
+        ];
+        self.producer = Some(self.spawn(
+            &self.confirmed,
+            "produce",
+            &settings.map(|(name, n)| (name, n.to_string())),
+        ));
+        self.producers += 1;
+    }
+
+    pub async fn stop_producer(&mut self) {
+        kill(self.producer.take()).await;
+    }
+
+    /// Lets the fault happen, and ends it.
+    pub async fn suffer(&mut self, fault: Fault, random: &mut fastrand::Rng) {
+        let lasting = tokio::time::sleep(Duration::from_millis(random.u64(500..6000)));
+        match fault {
+            Fault::KillConsumer => {
+                kill(self.consumer.take()).await;
+                self.start_consumer();
+            }
+            Fault::KillProducer => {
+                self.stop_producer().await;
+                self.start_producer();
+            }
+            Fault::KillBroker => {
+                let node = self.leader(random.bool()).await;
+                node.kill().await;
+                node.start().await;
+            }
+            Fault::Cut => self.proxies.iter().for_each(Proxy::cut),
+            Fault::BlackHole => {
+                self.proxies
+                    .iter()
+                    .for_each(|proxy| proxy.set(Mode::BlackHole));
+                lasting.await;
+                self.proxies.iter().for_each(|proxy| proxy.set(Mode::Pass));
+            }
+            Fault::MemoryAlarm => {
+                let node = &self.nodes[random.usize(..self.nodes.len())];
+                node.memory_alarm(true).await;
+                lasting.await;
+                node.memory_alarm(false).await;
+            }
+        }
+    }
+
+    async fn leader(&self, of_wait_queue: bool) -> &Node {
+        if let [only] = &self.nodes[..] {
+            return only;
+        }
+        let queue = format!(
+            "{QUEUE}{}\t",
+            if of_wait_queue { ".wait.300ms" } else { "" }
+        );
+        let leaders = self.nodes[0].ctl(&["list_queues", "name", "leader"]).await;
+        let leads = |node: &&Node| {
+            leaders
+                .lines()
+                .any(|line| line.starts_with(&queue) && line.contains(&node.name()))
+        };
+        self.nodes
+            .iter()
+            .find(leads)
+            .unwrap_or_else(|| panic!("no leader in {leaders}"))
+    }
+}
+
+async fn kill(process: Option<Process>) {
+    let mut process = process.expect("it is running");
+    process.signal("KILL").await;
+    process.exit().await;
+}
