@@ -1,0 +1,215 @@
+//! What is measured, and what it is compared with.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Handler {
+    Note,
+    Sleep,
+    FailATenth,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Shape {
+    EndToEnd,
+    FillThenDrain,
+    Topics(usize),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Work {
+    Listener { concurrency: u16, handler: Handler },
+    Send { at_once: usize },
+    SendAll,
+    Request,
+    SendToHandler,
+    Idle { listeners: usize },
+    LapinConsume { ack_every: u64 },
+    LapinPublish { at_once: usize },
+    LapinRequest { confirms: bool },
+    LapinSendToHandler,
+    Amqprs,
+    RustStream { workers: u16 },
+    Load(Shape),
+    TestKit,
+}
+
+impl Work {
+    /// Whether the queue is to be full before, and whether it must be full after.
+    pub fn queue_is_full(self) -> (bool, bool) {
+        use Work::*;
+        let consumes = matches!(
+            self,
+            Listener { .. } | LapinConsume { .. } | Amqprs | RustStream { .. }
+        );
+        (
+            consumes,
+            matches!(self, Send { .. } | SendAll | LapinPublish { .. }),
+        )
+    }
+}
+
+/// One contender's turn.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub name: String,
+    pub work: Work,
+    pub count: usize,
+    pub size: usize,
+    pub quorum: bool,
+    pub on_rmq_broker: bool,
+    pub url: String,
+}
+
+/// Contenders that take turns. Ratios are to the first.
+pub struct Case {
+    pub title: String,
+    pub runs: Vec<Run>,
+}
+
+fn case(title: &str, count: usize, size: usize, contenders: &[(&str, Work)]) -> Case {
+    let (quorum, on_rmq_broker) = (title.contains("quorum"), title.contains("rmq-broker"));
+    let run = |(name, work): &(&str, Work)| Run {
+        name: (*name).into(),
+        work: *work,
+        count,
+        size,
+        quorum,
+        on_rmq_broker,
+        url: String::new(),
+    };
+    Case {
+        title: title.into(),
+        runs: contenders.iter().map(run).collect(),
+    }
+}
+
+pub fn all() -> Vec<Case> {
+    use Work::*;
+    let listener = |concurrency, handler| Listener {
+        concurrency,
+        handler,
+    };
+    let consumers = [
+        ("lapin, an ack per 64", LapinConsume { ack_every: 64 }),
+        ("#[listener], concurrency 1", listener(1, Handler::Note)),
+        ("#[listener], concurrency 16", listener(16, Handler::Note)),
+        ("amqprs, an ack per 64", Amqprs),
+        ("lapin, an ack each", LapinConsume { ack_every: 1 }),
+        ("RustStream, 1 worker", RustStream { workers: 1 }),
+        ("RustStream, 16 workers", RustStream { workers: 16 }),
+    ];
+    let publishers = |at_once| {
+        [
+            ("lapin", LapinPublish { at_once }),
+            ("convert_and_send", Send { at_once }),
+            ("convert_and_send_all", SendAll),
+        ]
+    };
+    let failures = [
+        ("no failures", listener(1, Handler::Note)),
+        ("the good nine tenths", listener(1, Handler::FailATenth)),
+    ];
+    let requesters = [
+        ("lapin, no confirms", LapinRequest { confirms: false }),
+        ("lapin, confirms", LapinRequest { confirms: true }),
+        ("convert_send_and_receive", Request),
+    ];
+    let mut cases = vec![
+        case("consume", 100_000, 250, &consumers),
+        case("publish, 1,000 at once", 100_000, 250, &publishers(1000)),
+        case(
+            "latency of one send at a time",
+            3000,
+            250,
+            &publishers(1)[..2],
+        ),
+        case("latency of request and reply", 5000, 250, &requesters),
+        case(
+            "latency from send to handler, 1,000 a second",
+            3000,
+            250,
+            &[("lapin", LapinSendToHandler), ("rmq", SendToHandler)],
+        ),
+        case(
+            "failures: one message in ten, once",
+            100_000,
+            250,
+            &failures,
+        ),
+        case(
+            "idle",
+            0,
+            0,
+            &[
+                ("1 listener", Idle { listeners: 1 }),
+                ("100 listeners", Idle { listeners: 100 }),
+            ],
+        ),
+        case("4 KB, consumed", 30_000, 4096, &consumers[..2]),
+        case(
+            "4 KB, published 1,000 at once",
+            30_000,
+            4096,
+            &publishers(1000),
+        ),
+        case("1 MB, consumed", 500, 1_000_000, &consumers[..2]),
+        case(
+            "1 MB, published 32 at once",
+            500,
+            1_000_000,
+            &publishers(32),
+        ),
+        case("quorum queue, consumed", 50_000, 250, &consumers[..2]),
+        case(
+            "quorum queue, published 1,000 at once",
+            50_000,
+            250,
+            &publishers(1000),
+        ),
+        case(
+            "test kit: start, four attempts, stop, in a debug build",
+            0,
+            0,
+            &[("TestApp", TestKit)],
+        ),
+    ];
+
+    let mut scaling = case("scaling of a handler that sleeps 1 ms", 0, 250, &[]);
+    for concurrency in [1, 4, 16, 64] {
+        let contender = (
+            &*format!("concurrency {concurrency}"),
+            listener(concurrency, Handler::Sleep),
+        );
+        scaling
+            .runs
+            .extend(case("", 500 * usize::from(concurrency), 250, &[contender]).runs);
+    }
+    cases.push(scaling);
+    for size in [16, 250] {
+        let brokers = [
+            ("RabbitMQ", Load(Shape::EndToEnd)),
+            ("rmq-broker", Load(Shape::EndToEnd)),
+        ];
+        let mut both = case(
+            &format!("rmq-broker end to end, {size} B"),
+            300_000,
+            size,
+            &brokers,
+        );
+        both.runs[0].on_rmq_broker = false;
+        cases.push(both);
+    }
+    let depths = [
+        ("100,000 queued", Load(Shape::FillThenDrain)),
+        ("1,000,000 queued", Load(Shape::FillThenDrain)),
+    ];
+    let mut depth = case("rmq-broker, filled and then drained", 100_000, 250, &depths);
+    depth.runs[1].count = 1_000_000;
+    let topics = [
+        ("1,000 bindings", Load(Shape::Topics(1000))),
+        ("10,000 bindings", Load(Shape::Topics(10_000))),
+    ];
+    cases.extend([depth, case("rmq-broker, by topic", 500_000, 250, &topics)]);
+    cases
+}

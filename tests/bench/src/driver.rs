@@ -1,0 +1,203 @@
+//! Runs the contenders of each case in turn, round after round, and prints their medians.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use lapin::options::QueueDeclareOptions;
+use lapin::types::{AMQPValue, FieldTable};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::Command;
+
+use crate::by_hand;
+use crate::cases::{self, Case, Run, Work};
+use crate::measure::{Measurement, QUEUE};
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+const PORT: &str = "25500";
+
+pub async fn run(words: &[String]) -> Result<()> {
+    if let Ok(url) = std::env::var("BENCH_URL") {
+        return run_cases(words, &url).await;
+    }
+    output(
+        Command::new("bash")
+            .arg(format!("{ROOT}/.ci/rabbitmq"))
+            .args(["start", PORT]),
+    )
+    .await?;
+    let result = run_cases(words, &format!("amqp://guest:guest@127.0.0.1:{PORT}/%2f")).await;
+    output(
+        Command::new("bash")
+            .arg(format!("{ROOT}/.ci/rabbitmq"))
+            .args(["stop", PORT]),
+    )
+    .await?;
+    result
+}
+
+async fn run_cases(words: &[String], url: &str) -> Result<()> {
+    let rounds: usize = std::env::var("BENCH_ROUNDS").map_or(Ok(5), |rounds| rounds.parse())?;
+    let wanted =
+        |case: &Case| words.is_empty() || words.iter().any(|word| case.title.contains(word));
+    for case in cases::all().into_iter().filter(wanted) {
+        let mut results = vec![Vec::new(); case.runs.len()];
+        for round in 0..rounds {
+            // Each round starts with another contender, so none always follows the same one.
+            for index in (0..case.runs.len()).map(|index| (index + round) % case.runs.len()) {
+                let run = Run {
+                    url: url.into(),
+                    ..case.runs[index].clone()
+                };
+                results[index].push(
+                    turn(run)
+                        .await
+                        .with_context(|| case.runs[index].name.clone())?,
+                );
+            }
+        }
+        print(&case, &results);
+    }
+    Ok(())
+}
+
+/// Prepares the queue, lets one contender run, and checks what it left there.
+async fn turn(mut run: Run) -> Result<Measurement> {
+    let mut broker = None;
+    if run.on_rmq_broker {
+        let mut command = Command::new(std::env::current_exe()?);
+        let child = broker.insert(
+            command
+                .arg("--broker")
+                .stdout(Stdio::piped())
+                .kill_on_drop(true)
+                .spawn()?,
+        );
+        let url = BufReader::new(child.stdout.take().context("no output")?)
+            .lines()
+            .next_line()
+            .await?;
+        run.url = url.context("the broker did not start")?;
+    }
+    let channel = by_hand::open(&run.url, false).await?;
+    channel
+        .queue_delete(QUEUE.into(), Default::default())
+        .await?;
+    let mut arguments = FieldTable::default();
+    if run.quorum {
+        arguments.insert(
+            "x-queue-type".into(),
+            AMQPValue::LongString("quorum".into()),
+        );
+    }
+    let declare = || {
+        channel.queue_declare(
+            QUEUE.into(),
+            QueueDeclareOptions::durable(),
+            arguments.clone(),
+        )
+    };
+    declare().await?;
+    let (full_before, full_after) = run.work.queue_is_full();
+    if full_before {
+        by_hand::publish(&run, (32_000_000 / run.size).min(1000)).await?;
+    }
+
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["--run", &serde_json::to_string(&run)?]);
+    if let Work::TestKit = run.work {
+        command = Command::new(env!("CARGO"));
+        command
+            .current_dir(ROOT)
+            .args(["run", "-q", "-p", "rmq-tests", "--bin", "kit_time"]);
+    }
+    let measurement = serde_json::from_str(
+        output(&mut command)
+            .await?
+            .lines()
+            .last()
+            .unwrap_or_default(),
+    )?;
+
+    let (left, expected) = (
+        declare().await?.message_count() as usize,
+        if full_after { run.count } else { 0 },
+    );
+    ensure!(
+        left == expected,
+        "{left} messages are in the queue, not {expected}"
+    );
+    by_hand::delete(&channel, QUEUE).await?;
+    drop(broker);
+    Ok(measurement)
+}
+
+async fn output(command: &mut Command) -> Result<String> {
+    let output = command
+        .stderr(Stdio::inherit())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()?
+        .wait_with_output();
+    let output = tokio::time::timeout(Duration::from_secs(600), output)
+        .await
+        .context("it never ended")??;
+    ensure!(output.status.success(), "{command:?} failed");
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// A Markdown table. A ratio is the median of the rounds' ratios, so drift between them cancels.
+fn print(case: &Case, results: &[Vec<Measurement>]) {
+    type Column = (&'static str, fn(&Measurement) -> f64);
+    let columns: [Column; 6] = [
+        ("messages/s", |m| m.per_second),
+        ("CPU µs/message", |m| m.cpu_micros),
+        ("p50 µs", |m| m.p50_micros),
+        ("p99 µs", |m| m.p99_micros),
+        ("peak MB", |m| m.peak_megabytes),
+        ("threads", |m| m.threads),
+    ];
+    let columns: Vec<Column> = columns
+        .into_iter()
+        .filter(|(_, read)| read(&results[0][0]) > 0.0)
+        .collect();
+    let headings: Vec<&str> = columns.iter().map(|(heading, _)| *heading).collect();
+    println!(
+        "\n| {} | {} |\n|---|{}",
+        case.title,
+        headings.join(" | "),
+        "---:|".repeat(headings.len())
+    );
+    for (index, (run, rounds)) in case.runs.iter().zip(results).enumerate() {
+        let cell = |(heading, read): &Column| {
+            let value = median(rounds.iter().map(read));
+            let value = format!(
+                "{value:.*}",
+                usize::from(value < 100.0 && *heading != "threads")
+            );
+            if index == 0 || ["peak MB", "threads"].contains(heading) {
+                return value;
+            }
+            format!(
+                "{value} ({:.2}×)",
+                median(
+                    rounds
+                        .iter()
+                        .zip(&results[0])
+                        .map(|(m, first)| read(m) / read(first))
+                )
+            )
+        };
+        println!(
+            "| {} | {} |",
+            run.name,
+            columns.iter().map(cell).collect::<Vec<_>>().join(" | ")
+        );
+    }
+}
