@@ -234,3 +234,25 @@ fn check_tuning(field: &str, value: u32, min: u32, max: u32) -> Result {
     };
     Err(Code::NotAllowed.because(format_args!("negotiated {field} = {problem}")))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Config;
+
+    #[test]
+    fn only_guest_is_confined_to_loopback() {
+        let mut config = Config::default();
+        config.passwords.insert("ada".into(), "secret".into());
+        let mut engine = Engine::new(config, Duration::ZERO, 0);
+        for (peer, response, admitted) in [
+            ("192.0.2.1:1", "\0guest\0guest", false),
+            ("192.0.2.1:1", "\0ada\0secret", true),
+            ("[::ffff:127.0.0.1]:1", "\0guest\0guest", true),
+        ] {
+            let id = engine.connect(peer.parse().unwrap());
+            let outcome = engine.log_in(id, Table::default(), "PLAIN", response.as_bytes());
+            assert_eq!(outcome.is_ok(), admitted, "{response:?} from {peer}");
+        }
+    }
+}
