@@ -1,1 +1,26 @@
-//! Compiles the Rust examples in the manual.
+//! Compiles the Rust examples in the README and the manual, and runs those that can run.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme: "README.md",
+    broker: "docs/broker.md",
+    command_line: "docs/command-line.md",
+    concepts: "docs/concepts.md",
+    configuration: "docs/configuration.md",
+    guarantees: "docs/guarantees.md",
+    listeners: "docs/listeners.md",
+    operations: "docs/operations.md",
+    performance: "docs/performance.md",
+    retry: "docs/retry.md",
+    schedules: "docs/schedules.md",
+    sending: "docs/sending.md",
+    spring: "docs/spring.md",
+    testing: "docs/testing.md",
+    topology: "docs/topology.md",
+}

@@ -140,13 +140,15 @@ impl Connector {
         }
     }
 
-    /// Closed is final, though the supervisor may be in mid-step when it is aborted.
-    fn set(&self, new: State) {
-        self.0.state.send_modify(|state| {
-            if !matches!(state, State::Closed) {
+    /// False once closed, which is final: the supervisor may be in mid-step when it is aborted.
+    fn set(&self, new: State) -> bool {
+        self.0.state.send_if_modified(|state| {
+            let open = !matches!(state, State::Closed);
+            if open {
                 *state = new;
             }
-        });
+            open
+        })
     }
 }
 
@@ -164,7 +166,9 @@ async fn supervise(connector: Connector, dialer: Arc<Dialer>, name: String) {
                 let link = Arc::new(link);
                 connector.set(State::Up(link.clone()));
                 let why = link.watch().await;
-                connector.set(State::Down { round: None });
+                if !connector.set(State::Down { round: None }) {
+                    return;
+                }
                 tracing::warn!(connection = name, "lost {endpoint}: {why}; reconnecting");
                 (backoff, failures, logged) = (Backoff::new(), Vec::new(), String::new());
             }

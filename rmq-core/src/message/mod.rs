@@ -39,7 +39,8 @@ pub(crate) const TRANSIENT: u8 = 1;
 #[derive(Clone, Debug)]
 pub struct Message {
     pub(crate) body: Bytes,
-    pub(crate) properties: BasicProperties,
+    /// Boxed, as a message is moved through many futures and these take 300 bytes.
+    pub(crate) properties: Box<BasicProperties>,
     /// It came from the broker, so it may carry headers that describe its last journey.
     pub(crate) received: bool,
     /// The first value given to a `with_` method that AMQP cannot carry; sending reports it.
@@ -57,7 +58,7 @@ macro_rules! text_properties {
         #[must_use]
         pub fn $set(mut self, value: impl Into<String>) -> Self {
             match short($name, value) {
-                Ok(value) => self.properties = self.properties.$with(value),
+                Ok(value) => *self.properties = self.properties.$with(value),
                 Err(flaw) => self.note(flaw),
             }
             self
@@ -77,7 +78,7 @@ impl Message {
     }
 
     pub(crate) fn new(body: Vec<u8>, content_type: &str) -> Self {
-        let properties = BasicProperties::default();
+        let properties = Box::default();
         Self {
             body: body.into(),
             properties,
@@ -90,7 +91,7 @@ impl Message {
     pub(crate) fn received(body: impl Into<Bytes>, properties: BasicProperties) -> Self {
         Self {
             body: body.into(),
-            properties,
+            properties: Box::new(properties),
             received: true,
             flaw: None,
         }
@@ -183,13 +184,13 @@ impl Message {
     }
 
     pub(crate) fn with_table(mut self, table: Table) -> Self {
-        self.properties = self.properties.with_headers(FieldTable::from(table));
+        *self.properties = self.properties.with_headers(FieldTable::from(table));
         self
     }
 
     /// Drops `user_id`, which the broker accepts from that user alone, and `expiration`.
     pub(crate) fn without_user_and_expiration(mut self) -> Self {
-        let old = self.properties;
+        let old = &self.properties;
         let mut new = BasicProperties::default();
         macro_rules! keep {
             ($($get:ident / $with:ident),*) => {$(
@@ -205,7 +206,7 @@ impl Message {
             message_id / with_message_id, timestamp / with_timestamp, kind / with_type,
             app_id / with_app_id, cluster_id / with_cluster_id
         }
-        self.properties = new;
+        *self.properties = new;
         self
     }
 

@@ -79,7 +79,7 @@ impl<'a> Flight<'a> {
                     immediate: false,
                 },
                 &outgoing.message.body,
-                outgoing.message.properties.clone(),
+                (*outgoing.message.properties).clone(),
             );
             Ok(confirm.await?.await?.is_ack())
         };

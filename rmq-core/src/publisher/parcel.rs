@@ -77,7 +77,7 @@ impl Outgoing {
 
     /// Whether `returned` has this message's headers and no others, `BCC` apart.
     pub(super) fn has_headers_of(&self, returned: &Returned) -> bool {
-        let [ours, theirs] = [&self.message.properties, &returned.properties].map(|properties| {
+        let [ours, theirs] = [&*self.message.properties, &returned.properties].map(|properties| {
             properties
                 .headers()
                 .iter()

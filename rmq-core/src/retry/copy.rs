@@ -76,7 +76,7 @@ impl Failure<'_> {
             .clone()
             .without_user_and_expiration()
             .with_table(table);
-        copy.properties = copy.properties.with_delivery_mode(PERSISTENT);
+        *copy.properties = copy.properties.with_delivery_mode(PERSISTENT);
         let free = room.saturating_sub(size::header_frame(&copy.properties));
         copy.with_header(
             names::ERROR,

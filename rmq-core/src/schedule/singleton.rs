@@ -202,7 +202,7 @@ impl Runner {
 
     async fn publish(&self, queue: &str, claim: &Claim) -> Result<(), String> {
         let mut message = Format::default().encode(claim)?;
-        message.properties = message.properties.with_delivery_mode(PERSISTENT);
+        *message.properties = message.properties.with_delivery_mode(PERSISTENT);
         let publisher = &self.services.rabbit.client().publisher;
         publisher
             .publish(Outgoing::to_queue(queue, message))

@@ -57,7 +57,7 @@ impl Options {
             let millis = ttl.min(LONGEST_TTL).as_millis();
             properties = properties.with_expiration(millis.to_string().into());
         }
-        message.properties = properties;
+        *message.properties = properties;
         Outgoing {
             message,
             mandatory: !self.allow_unroutable,
