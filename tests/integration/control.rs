@@ -101,3 +101,27 @@ async fn a_listener_stopped_in_an_outage_stays_stopped() {
         (ListenerStatus::Stopped, Some((1, 0)))
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn stopping_in_mid_start_leaves_no_consumer_behind() {
+    let fx = Fixture::new().await;
+    let (queue, seen) = (fx.name("q"), Seen::<u32>::default());
+    let listener = seen
+        .listener()
+        .id("l")
+        .queue(&queue)
+        .retry("none")
+        .auto_start(false);
+    let app = fx.app().register(listener).start().await.unwrap();
+    let listeners = app.listeners();
+    for turns in 0..100 {
+        let stop = async {
+            for _ in 0..turns * 20 {
+                tokio::task::yield_now().await;
+            }
+            listeners.stop("l").await
+        };
+        tokio::try_join!(biased; listeners.start("l"), stop).unwrap();
+    }
+    fx.until_consumers(&queue, 0).await;
+}

@@ -334,3 +334,32 @@ async fn connections_carry_the_name_of_the_service() {
         ["shop (consume)", "shop (publish)"]
     );
 }
+
+#[tokio::test]
+async fn a_blocked_connection_that_then_falls_silent_or_is_cut_is_replaced() {
+    for cut in [false, true] {
+        let app = App::new()
+            .set("rmq.heartbeat", "1s")
+            .set("rmq.connect-timeout", "1s");
+        let app = TestApp::start(app.register(Queue::new("q"))).await;
+        let (broker, send) = (app.broker(), |n: u32| {
+            app.rabbit().convert_and_send("q", &n)
+        });
+        let is_not_sent = async |why: &str| {
+            let outcome = send(0).timeout(Duration::from_millis(20)).await;
+            matches!(outcome, Err(SendError::NotSent(text)) if text.contains(why))
+        };
+        broker.block_publishers(true);
+        let patient = tokio::spawn(send(1));
+        rmq_tests::eventually("the block", async || is_not_sent("blocked").await).await;
+        broker.black_hole(true);
+        if cut {
+            broker.cut_connections();
+        }
+        rmq_tests::eventually("the loss", async || is_not_sent("connect").await).await;
+        broker.block_publishers(false);
+        broker.black_hole(false);
+        patient.await.unwrap().unwrap();
+        assert!(app.queued::<u32>("q").await.contains(&1));
+    }
+}

@@ -60,7 +60,7 @@ impl Ledger {
 pub(super) async fn settle(
     link: &Link,
     channel: &Channel,
-    mut finished: mpsc::UnboundedReceiver<(u64, Verdict)>,
+    finished: &mut mpsc::UnboundedReceiver<(u64, Verdict)>,
 ) -> Result<(), CallError> {
     let (mut ledger, mut verdicts) = (Ledger::default(), Vec::new());
     while finished.recv_many(&mut verdicts, usize::MAX).await > 0 {

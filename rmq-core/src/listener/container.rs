@@ -103,7 +103,11 @@ impl Container {
                     self.control.report(ListenerStatus::Recovering(why));
                 }
                 let link = connector.link().await?;
-                Some(Subscription::open(self, link, std::mem::take(&mut declared)).await)
+                // Dropped half way, it would leave lapin with a consumer that nobody reads.
+                let (this, declared) = (self.clone(), std::mem::take(&mut declared));
+                tokio::spawn(async move { Subscription::open(&this, link, declared).await })
+                    .await
+                    .ok()
             };
             let subscribed = tokio::select! {
                 biased;

@@ -13,7 +13,7 @@ use crate::backoff::Backoff;
 use crate::duration;
 use crate::handler::{Envelope, HandlerError, HandlerResult, caught};
 use crate::message::size::FRAME_MAX;
-use crate::message::{Message, names};
+use crate::message::{Message, names, unique_id};
 use crate::publisher::{DIRECT_REPLY_TO, Outgoing, SendError};
 use crate::retry::{Failure, Fate, Placement, Reason};
 use crate::telemetry::spans;
@@ -281,6 +281,10 @@ fn waiting_caller(envelope: &Envelope) -> Option<&str> {
 fn answer(request: &Message, to: &Destination, mut reply: Message) -> Outgoing {
     if let Some(id) = request.correlation_id().or(request.message_id()) {
         reply = reply.with_correlation_id(id);
+    }
+    // It gets its id here, to keep it if it has to be sent again.
+    if reply.message_id().is_none() {
+        reply = reply.with_message_id(unique_id());
     }
     let mut outgoing = to.address(reply);
     // Before 4.2, RabbitMQ returns a direct reply even when it has delivered it.

@@ -81,7 +81,7 @@ impl Subscription {
     /// Runs until the listener has stopped and all that it began is settled, or until the
     /// consumer is lost.
     pub(super) async fn run(mut self, container: &Arc<Container>) -> Result<(), CallError> {
-        let (verdicts, finished) = mpsc::unbounded_channel();
+        let (verdicts, mut finished) = mpsc::unbounded_channel();
         let (closing, _unfinished) = (Default::default(), container.sessions.token());
         let session = Arc::new(Session {
             verdicts,
@@ -106,8 +106,10 @@ impl Subscription {
             container.control.report(ListenerStatus::Stopping);
             Ok(())
         };
-        let result = tokio::try_join!(intake, acks::settle(&link, &channel, finished));
+        let result = tokio::try_join!(intake, acks::settle(&link, &channel, &mut finished));
+        // In this order: a worker that gives up one message must not then begin the next.
         closing.cancel();
+        drop(finished);
         container.inbox.take_all();
         link.close_channel(&channel).await;
         result.map(drop)

@@ -75,6 +75,11 @@ impl SendNext<'_> {
             .submit(outgoing, self.deadline)
             .await?;
         drop(self.turn);
-        receipt.outcome().await
+        let outcome = receipt.outcome().await;
+        if let (Some(_), Err(SendError::Unroutable(_))) = (self.delay, &outcome) {
+            // The delay queues have been deleted; the next send declares them again.
+            self.client.ladders.lock().await.1.clear();
+        }
+        outcome
     }
 }
