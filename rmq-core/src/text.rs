@@ -14,11 +14,16 @@ pub(crate) const LONGEST_ERROR: usize = 2048;
 /// terminal.
 pub(crate) struct Printable<'a>(pub(crate) &'a str);
 
+impl Printable<'_> {
+    pub(crate) fn escapes(c: char) -> bool {
+        c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    }
+}
+
 impl fmt::Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.chars().try_for_each(|c| {
-            let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-            if c.is_control() || reorders {
+            if Self::escapes(c) {
                 write!(f, "{}", c.escape_default())
             } else {
                 f.write_char(c)

@@ -33,13 +33,7 @@ pub(super) fn log(listeners: &[Arc<Container>], jobs: &[Arc<Runner>], topology: 
 }
 
 fn row(plan: &Plan, topology: &Topology) -> [String; 6] {
-    let own = plan
-        .bindings
-        .iter()
-        .filter(|_| plan.private || !plan.declare);
-    let bindings = own
-        .chain(topology.bindings_of(&plan.queue.name))
-        .map(ToString::to_string);
+    let bindings = plan.bindings_in(topology).map(ToString::to_string);
     let list = |items: Vec<String>, none: &str| {
         if items.is_empty() {
             none.into()

@@ -29,7 +29,7 @@ use section::Section;
 use settings::Framework;
 pub(crate) use settings::{OptionValue, Settings, TlsFiles};
 pub(crate) use sources::Sources;
-pub(crate) use target::{Endpoint, Secret, Target};
+pub(crate) use target::{Endpoint, Target};
 
 /// A service's configuration: `application.{toml,yml,yaml,properties}`, the files of the
 /// active profiles, the environment and code, each over the last.

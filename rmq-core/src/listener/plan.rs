@@ -68,6 +68,16 @@ impl Plan {
         queues
     }
 
+    /// The bindings of its queue: those in the topology, and its own that are not declared there.
+    pub(crate) fn bindings_in<'a>(
+        &'a self,
+        topology: &'a Topology,
+    ) -> impl Iterator<Item = &'a Binding> {
+        let own = self.bindings.iter();
+        own.filter(|_| self.private || !self.declare)
+            .chain(topology.bindings_of(&self.queue.name))
+    }
+
     /// Adds what this listener declares to the application's topology; gives the clashes.
     pub(crate) fn contribute(&self, topology: &mut Topology) -> Vec<String> {
         let mut results = Vec::new();

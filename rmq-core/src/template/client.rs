@@ -45,7 +45,7 @@ impl Client {
             ));
         };
         let dialer = Arc::new(Dialer::new(endpoints.clone(), &settings).map_err(mistake)?);
-        let name = settings.name.clone().unwrap_or_else(program_name);
+        let name = settings.service_name();
         let publishing = Connector::new(dialer.clone(), format!("{name} (publish)"));
         Ok(Self {
             publisher: Arc::new(Publisher::new(publishing, topology, settings.send_timeout)),
@@ -76,10 +76,4 @@ impl Drop for Client {
     fn drop(&mut self) {
         self.kill();
     }
-}
-
-fn program_name() -> String {
-    let path = std::env::current_exe().unwrap_or_default();
-    path.file_stem()
-        .map_or("rmq".into(), |stem| stem.to_string_lossy().into_owned())
 }

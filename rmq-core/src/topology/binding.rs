@@ -82,6 +82,15 @@ impl Binding {
         self.keys.iter().map(String::as_str).chain(default)
     }
 
+    /// The keys or the headers that it matches.
+    pub(crate) fn pattern(&self) -> String {
+        if self.arguments.is_empty() {
+            self.keys().collect::<Vec<_>>().join(", ")
+        } else {
+            self.arguments.to_string()
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<(), String> {
         let (Target::Queue(target) | Target::Exchange(target)) = &self.target;
         check_name("binding target", target)?;
@@ -110,15 +119,6 @@ impl Binding {
 /// The exchange and what is matched there, as in `x.news [tech.*, science.#]`.
 impl fmt::Display for Binding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.arguments.is_empty() {
-            write!(
-                f,
-                "{} [{}]",
-                self.source,
-                self.keys().collect::<Vec<_>>().join(", ")
-            )
-        } else {
-            write!(f, "{} [{}]", self.source, self.arguments)
-        }
+        write!(f, "{} [{}]", self.source, self.pattern())
     }
 }

@@ -146,3 +146,23 @@ impl Topology {
         whole.around([name])
     }
 }
+
+#[cfg(feature = "http")]
+impl Topology {
+    pub(crate) fn queue_names(&self) -> impl Iterator<Item = &str> {
+        self.queues.keys().map(String::as_str)
+    }
+
+    /// Each exchange's name, and its type if that is stated.
+    pub(crate) fn exchange_kinds(&self) -> impl Iterator<Item = (&str, Option<Kind>)> {
+        self.exchanges.values().map(|x| (x.name.as_str(), x.kind))
+    }
+
+    /// The bindings that deliver to an exchange, each with that exchange's name.
+    pub(crate) fn exchange_bindings(&self) -> impl Iterator<Item = (&str, &Binding)> {
+        self.bindings.iter().filter_map(|b| match &b.target {
+            Target::Exchange(name) => Some((name.as_str(), b)),
+            Target::Queue(_) => None,
+        })
+    }
+}

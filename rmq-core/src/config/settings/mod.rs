@@ -80,6 +80,15 @@ impl Framework {
 }
 
 impl Settings {
+    /// `rmq.name`, or else the name of the program.
+    pub(crate) fn service_name(&self) -> String {
+        self.name.clone().unwrap_or_else(|| {
+            let path = std::env::current_exe().unwrap_or_default();
+            path.file_stem()
+                .map_or("rmq".into(), |stem| stem.to_string_lossy().into_owned())
+        })
+    }
+
     fn read(reader: &mut Reader, broker_url: Option<&str>) -> Settings {
         let default = Settings::default();
         let (target, tls) = connection::read(reader, broker_url);
