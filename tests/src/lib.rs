@@ -1,5 +1,6 @@
 //! What the tests share: a broker to run on, a faulty network, and processes to signal.
 
+mod browser;
 #[cfg(doctest)]
 mod docs;
 mod fixture;
@@ -10,6 +11,7 @@ mod proxy;
 pub mod raw;
 mod wait;
 
+pub use browser::Browser;
 pub use fixture::{Fixture, header};
 pub use node::Node;
 pub use process::Process;
