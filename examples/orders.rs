@@ -1,6 +1,7 @@
 //! A scheduled producer, three workers, retries and a dead queue.
 //!
 //! Most orders ship at once. Order 3 ships on its second attempt, and order 5 is parked.
+//! Open the console at the address in the log, find order 5 under "Dead letters", and replay it.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -59,6 +60,7 @@ async fn ship(order: Order, warehouse: State<Warehouse>, envelope: Envelope) -> 
 async fn main() -> Result<(), rmq_core::Error> {
     App::new()
         .set_default("rmq.url", "embedded") // RMQ_URL=amqp://... runs it on RabbitMQ
+        .set_default("rmq.http", 0) // any free port on loopback; RMQ_HTTP=8080 chooses one
         .state(Warehouse::default())
         .register(components!())
         .run()

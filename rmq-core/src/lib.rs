@@ -25,12 +25,17 @@
 mod admin;
 mod app;
 mod backoff;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod clock;
 mod config;
 mod connection;
 mod duration;
 mod error;
 mod handler;
+#[cfg(feature = "http")]
+pub mod http;
 pub mod jackson;
 mod listener;
 #[doc(hidden)]

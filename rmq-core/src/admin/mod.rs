@@ -1,5 +1,11 @@
-//! Dead letters: what they say about their failure.
+//! Dead letters and counts, over AMQP alone, for the command line, the console and the test kit.
+//!
+//! `sweep` goes through a dead queue on the broker; `report` chooses, groups and describes.
 
 mod dead_letter;
+#[cfg(any(feature = "cli", feature = "http"))]
+pub(crate) mod report;
+#[cfg(any(feature = "cli", feature = "http", feature = "testing"))]
+pub(crate) mod sweep;
 
 pub use dead_letter::DeadLetter;

@@ -40,6 +40,13 @@ impl App {
             ..sources
         };
         let config = Config::from_sources(&sources)?;
+        if config.settings().http.is_some() && !cfg!(feature = "http") {
+            mistakes.push(
+                "rmq.http is set, but rmq-core was built without its `http` feature; add \
+                 `features = [\"http\"]` to rmq-core in Cargo.toml, or set rmq.http to \"off\""
+                    .into(),
+            );
+        }
         let listeners = listener::plan_all(self.listeners, &config, &states, &mut mistakes);
         let plan = |job| JobPlan::new(job, &config, &states, &mut mistakes);
         let jobs: Vec<JobPlan> = self.jobs.into_iter().map(plan).collect();
@@ -104,5 +111,15 @@ impl App {
             send_interceptors,
             converters,
         })
+    }
+}
+
+#[cfg(all(test, not(feature = "http")))]
+mod tests {
+    #[tokio::test]
+    async fn an_http_address_without_the_feature_says_what_to_enable() {
+        let started = crate::App::new().set("rmq.http", 0).start().await;
+        let error = started.unwrap_err().to_string();
+        assert!(error.contains(r#"features = ["http"]"#), "{error}");
     }
 }

@@ -5,6 +5,8 @@ pub(crate) mod discovery;
 mod register;
 mod run;
 mod running;
+#[cfg(feature = "http")]
+mod serve;
 mod summary;
 
 use std::panic::Location;

@@ -13,6 +13,7 @@ use crate::error::Error;
 use crate::handler::Services;
 use crate::listener::{Container, ListenerStatus, Listeners};
 use crate::schedule::Runner;
+use crate::telemetry::meters;
 use crate::template::{Client, RabbitTemplate};
 use crate::topology::Topology;
 
@@ -22,9 +23,13 @@ pub struct RunningApp {
     pub(crate) services: Arc<Services>,
     pub(crate) containers: Vec<Arc<Container>>,
     pub(crate) jobs: Vec<Arc<Runner>>,
+    pub(super) topology: Arc<Topology>,
     listeners: Listeners,
-    schedules: TaskTracker,
-    stopping: CancellationToken,
+    /// The schedules and the console's replays, which a shutdown waits for.
+    pub(super) awaited: TaskTracker,
+    pub(super) stopping: CancellationToken,
+    #[cfg(feature = "http")]
+    pub(super) server: Option<crate::http::Server>,
 }
 
 impl RunningApp {
@@ -43,12 +48,17 @@ impl RunningApp {
                 config.ignored_keys().join(", ")
             );
         }
+        #[cfg(feature = "http")]
+        if config.settings().http.is_some() {
+            crate::http::install_recorder();
+        }
+        meters::describe();
         let topology = Arc::new(blueprint.topology);
         let client = Client::new(config.settings().clone(), topology.clone()).await?;
         let rabbit = RabbitTemplate::new(client, blueprint.converters, blueprint.send_interceptors);
         let listeners = Listeners::new(plans.iter().map(|plan| (plan.id.clone(), plan.auto_start)));
         states.insert(listeners.clone());
-        let (clock, tasks, schedules, stopping) = Default::default();
+        let (clock, tasks, awaited, stopping) = Default::default();
         let services = Arc::new(Services {
             states,
             rabbit,
@@ -71,10 +81,16 @@ impl RunningApp {
             services,
             containers,
             jobs,
+            topology: topology.clone(),
             listeners,
-            schedules,
+            awaited,
             stopping,
+            #[cfg(feature = "http")]
+            server: None,
         };
+        // Before connecting, so that a wait for the broker reads as alive but not ready.
+        #[cfg(feature = "http")]
+        let app = app.serve().await?;
 
         app.connect().await?;
         app.containers.iter().for_each(Container::spawn);
@@ -84,7 +100,9 @@ impl RunningApp {
                 .spawn(keep_declared(app.rabbit(), topology.clone()));
         }
         app.listeners.started().await;
-        summary::log(&app.containers, &app.jobs, &topology);
+        summary::log(&app.containers, &app.jobs, &app.topology);
+        #[cfg(feature = "http")]
+        app.server.iter().for_each(|server| server.announce());
         Ok(app)
     }
 
@@ -120,7 +138,7 @@ impl RunningApp {
             let schedule = job.clone().follow(self.stopping.clone());
             self.services
                 .tasks
-                .spawn(self.schedules.track_future(schedule));
+                .spawn(self.awaited.track_future(schedule));
         }
     }
 
@@ -140,12 +158,15 @@ impl RunningApp {
         let client = self.services.rabbit.client();
         let drain = async {
             self.stopping.cancel();
-            self.schedules.close();
-            tokio::join!(self.listeners.end(), self.schedules.wait());
+            self.awaited.close();
+            tokio::join!(self.listeners.end(), self.awaited.wait());
             client.close().await;
         };
         let drained = tokio::time::timeout(client.settings.shutdown_timeout, drain).await;
-        drained.map_err(|_| Error::ShutdownTimeout(self.unfinished()))
+        let result = drained.map_err(|_| Error::ShutdownTimeout(self.unfinished()));
+        #[cfg(feature = "http")]
+        self.stop_serving().await;
+        result
     }
 
     fn unfinished(&self) -> String {

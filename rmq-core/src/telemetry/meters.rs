@@ -2,9 +2,41 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
+use metrics::{Counter, Gauge, Histogram, Unit, counter, gauge, histogram};
+use metrics::{describe_counter, describe_gauge, describe_histogram};
 
 use crate::text::Printable;
+
+const HANDLED: &str = "rmq_messages_handled_total";
+const FAILED: &str = "rmq_messages_failed_total";
+const RETRIED: &str = "rmq_messages_retried_total";
+const PARKED: &str = "rmq_messages_parked_total";
+const IN_FLIGHT: &str = "rmq_messages_in_flight";
+const HANDLER_SECONDS: &str = "rmq_handler_seconds";
+const CONFIRM_SECONDS: &str = "rmq_confirm_seconds";
+const RECONNECTS: &str = "rmq_reconnects_total";
+const JOB_RUNS: &str = "rmq_job_runs_total";
+
+/// Gives the recorder the help text of every metric.
+pub(crate) fn describe() {
+    for (name, help) in [
+        (HANDLED, "Messages that a listener handled with success."),
+        (FAILED, "Attempts that ended in an error, panic or timeout."),
+        (RETRIED, "Failed messages that were given another attempt."),
+        (PARKED, "Failed messages that went to the dead queue."),
+        (RECONNECTS, "Times that a lost connection was made again."),
+        (JOB_RUNS, "Runs of a scheduled job, by outcome."),
+    ] {
+        describe_counter!(name, help);
+    }
+    describe_gauge!(IN_FLIGHT, "Messages that a listener is working on.");
+    for (name, help) in [
+        (HANDLER_SECONDS, "How long a call of a listener took."),
+        (CONFIRM_SECONDS, "How long the broker took to confirm."),
+    ] {
+        describe_histogram!(name, Unit::Seconds, help);
+    }
+}
 
 /// A counter that can also be read back, recorder or not.
 pub(crate) struct Tally(Counter, AtomicU64);
@@ -15,6 +47,7 @@ impl Tally {
         self.1.fetch_add(1, Ordering::Relaxed);
     }
 
+    #[cfg(feature = "http")]
     pub(crate) fn get(&self) -> u64 {
         self.1.load(Ordering::Relaxed)
     }
@@ -34,12 +67,12 @@ impl ListenerMeters {
         let labels = [("listener", label(listener)), ("queue", label(queue))];
         let tally = |name: &'static str| Tally(counter!(name, &labels), AtomicU64::new(0));
         Self {
-            handled: tally("rmq_messages_handled_total"),
-            failed: tally("rmq_messages_failed_total"),
-            retried: tally("rmq_messages_retried_total"),
-            parked: tally("rmq_messages_parked_total"),
-            in_flight: gauge!("rmq_messages_in_flight", &labels),
-            seconds: histogram!("rmq_handler_seconds", &labels),
+            handled: tally(HANDLED),
+            failed: tally(FAILED),
+            retried: tally(RETRIED),
+            parked: tally(PARKED),
+            in_flight: gauge!(IN_FLIGHT, &labels),
+            seconds: histogram!(HANDLER_SECONDS, &labels),
         }
     }
 
@@ -59,17 +92,16 @@ impl ListenerMeters {
 
 /// From a publish to the broker's answer.
 pub(crate) fn confirm_seconds() -> Histogram {
-    histogram!("rmq_confirm_seconds")
+    histogram!(CONFIRM_SECONDS)
 }
 
 pub(crate) fn reconnects(connection: &str) -> Counter {
-    counter!("rmq_reconnects_total", "connection" => label(connection))
+    counter!(RECONNECTS, "connection" => label(connection))
 }
 
 /// The runs of a job that succeeded, and those that failed.
 pub(crate) fn job_runs(job: &str) -> [Counter; 2] {
-    ["ok", "failed"]
-        .map(|outcome| counter!("rmq_job_runs_total", "job" => label(job), "outcome" => outcome))
+    ["ok", "failed"].map(|outcome| counter!(JOB_RUNS, "job" => label(job), "outcome" => outcome))
 }
 
 fn label(text: &str) -> String {

@@ -11,6 +11,7 @@ use lapin::protocol::basic::parse_properties;
 pub use rmq_broker::Broker;
 
 use crate::admin::DeadLetter;
+use crate::admin::sweep::{Action, Sweep, Watch};
 use crate::app::{App, RunningApp};
 use crate::config::Sources;
 use crate::connection::defuse;
@@ -50,8 +51,9 @@ pub struct TestApp {
 }
 
 impl TestApp {
-    /// Starts a broker and the application. `rmq.url` and the other connection keys are ignored;
-    /// override any other key with [`App::set`], and state with [`App::state`].
+    /// Starts a broker and the application. `rmq.url` and the other connection keys are ignored,
+    /// and so is `rmq.http`. Override any other key with [`App::set`], and state with
+    /// [`App::state`].
     pub async fn start(app: App) -> Self {
         Self::try_start(app)
             .await
@@ -66,6 +68,7 @@ impl TestApp {
             broker_url: Some(broker.url()),
             ..Sources::of_process()
         };
+        let app = app.set("rmq.http", "off");
         let app = RunningApp::launch(app.blueprint(sources)?).await?;
         Ok(Self {
             app,
@@ -157,6 +160,30 @@ impl TestApp {
             .into_iter()
             .map(DeadLetter::new)
             .collect()
+    }
+
+    /// Sends all that is parked for `queue` back to it, as `rmq dead replay` does, and settles.
+    /// Gives how many letters went.
+    pub async fn replay(&self, queue: &str) -> u64 {
+        self.replay_if(queue, |_| true).await
+    }
+
+    /// The same for the letters that `wanted` chooses. The others stay, in order.
+    pub async fn replay_if(&self, queue: &str, wanted: impl Fn(&DeadLetter) -> bool + Sync) -> u64 {
+        self.settle().await;
+        let watch = Watch::until(Default::default());
+        let sweep = Sweep {
+            client: self.app.services.rabbit.client(),
+            queue,
+            wanted: &wanted,
+            limit: None,
+            watch: &watch,
+        };
+        if let Err(error) = sweep.run(Action::Replay(queue, None)).await {
+            panic!("cannot replay: {error}\n{}", self.picture());
+        }
+        self.settle().await;
+        watch.progress().done
     }
 
     /// Settles, then gives what lies in a queue, leaving it there. `T` may be [`Message`].

@@ -1,0 +1,82 @@
+//! Describes a message and its failure in plain values, for JSON and for people.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use lapin::types::ShortString;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::admin::DeadLetter;
+use crate::message::Message;
+use crate::text::shorten;
+
+/// rmq writes no longer error than this; another program may have.
+const LONGEST_TEXT: usize = 4096;
+
+/// What parking recorded. Text that it did not record is empty.
+#[derive(Serialize)]
+pub(crate) struct Facts {
+    pub(crate) id: Option<String>,
+    pub(crate) reason: String,
+    pub(crate) error: String,
+    pub(crate) attempts: u32,
+    pub(crate) listener: String,
+    pub(crate) exchange: String,
+    pub(crate) routing_key: String,
+    pub(crate) failed_at: Option<String>,
+}
+
+impl Facts {
+    pub(crate) fn of(letter: &DeadLetter) -> Self {
+        Self {
+            id: letter.message().message_id().map(String::from),
+            reason: bounded(letter.reason()),
+            error: bounded(letter.error()),
+            attempts: letter.attempts(),
+            listener: bounded(letter.listener()),
+            exchange: bounded(letter.exchange()),
+            routing_key: bounded(letter.routing_key()),
+            failed_at: letter.failed_at().map(timestamp),
+        }
+    }
+}
+
+pub(super) fn bounded(text: &str) -> String {
+    shorten(text, LONGEST_TEXT)
+}
+
+/// RFC 3339 at a fixed width, so that the order of the texts is that of the times.
+pub(crate) fn timestamp(at: DateTime<Utc>) -> String {
+    at.to_rfc3339_opts(SecondsFormat::Millis, true)
+}
+
+/// The properties that are set, under their AMQP names, without the headers.
+pub(crate) fn properties(message: &Message) -> BTreeMap<&'static str, Value> {
+    let p = &message.properties;
+    let text = |text: &Option<ShortString>| text.as_ref().map(|text| text.as_str().into());
+    let all = [
+        ("app_id", text(p.app_id())),
+        ("cluster_id", text(p.cluster_id())),
+        ("content_encoding", text(p.content_encoding())),
+        ("content_type", text(p.content_type())),
+        ("correlation_id", text(p.correlation_id())),
+        ("delivery_mode", p.delivery_mode().map(Value::from)),
+        ("expiration", text(p.expiration())),
+        ("message_id", text(p.message_id())),
+        ("priority", p.priority().map(Value::from)),
+        ("reply_to", text(p.reply_to())),
+        ("timestamp", p.timestamp().map(Value::from)),
+        ("type", text(p.kind())),
+        ("user_id", text(p.user_id())),
+    ];
+    all.into_iter()
+        .filter_map(|(name, value)| Some((name, value?)))
+        .collect()
+}
+
+/// The body as a listener would read it, unpacked and in its charset, if it is text.
+pub(crate) fn text_body(message: &Message) -> Option<String> {
+    let body = message.unpacked().ok()?;
+    Some(message.text_of(&body).ok()?.into_owned())
+}

@@ -1,0 +1,5 @@
+//! The `rmq` command.
+
+fn main() -> std::process::ExitCode {
+    rmq_core::cli::main()
+}

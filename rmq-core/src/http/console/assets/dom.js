@@ -1,0 +1,85 @@
+// Builds elements from data, and updates the page in place so that focus and selection survive.
+// A string only ever becomes a text node.
+
+/**
+ * @typedef {Record<string, string | number | boolean | null | undefined>} Attributes
+ * @typedef {Node | string | false | null | undefined} Child
+ */
+
+/** Control characters other than tab and line breaks, and the marks that reorder text. */
+const INVISIBLE = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+
+/** @param {string} text @returns {string} */
+export function visible(text) {
+  return text.replace(INVISIBLE, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+/** @param {Child[]} children @returns {Node[]} */
+function nodes(children) {
+  return children.flatMap((c) => (!c ? [] : typeof c === 'string' ? new Text(visible(c)) : c));
+}
+
+/** @param {Element} element @param {Attributes} attributes @param {Child[]} children */
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== false && value != null) element.setAttribute(name, value === true ? '' : `${value}`);
+  }
+  element.append(...nodes(children));
+  return element;
+}
+
+/** @param {string} tag @param {Attributes} attributes @param {Child[]} children */
+export function h(tag, attributes, ...children) {
+  return fill(document.createElement(tag), attributes, children);
+}
+
+/** @param {string} tag @param {Attributes} attributes @param {Child[]} children */
+export function svg(tag, attributes, ...children) {
+  return fill(document.createElementNS('http://www.w3.org/2000/svg', tag), attributes, children);
+}
+
+/** @param {string} id @returns {HTMLElement} */
+export function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/**
+ * Makes the children of `parent` equal to these, changing as little as it can.
+ * @param {Element} parent @param {Child[]} children
+ */
+export function patch(parent, ...children) {
+  const wanted = nodes(children);
+  wanted.forEach((next, index) => {
+    const old = parent.childNodes[index];
+    if (!old) parent.append(next);
+    else if (old.nodeName !== next.nodeName) old.replaceWith(next);
+    else if (old instanceof Element && next instanceof Element) update(old, next);
+    else if (old.nodeValue !== next.nodeValue) old.nodeValue = next.nodeValue;
+  });
+  while (parent.childNodes.length > wanted.length) parent.lastChild?.remove();
+}
+
+/** @param {Element} old @param {Element} next */
+function update(old, next) {
+  for (const name of old.getAttributeNames()) {
+    if (!next.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of next.attributes) {
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  patch(old, ...next.childNodes);
+}
+
+/**
+ * A button that runs the action of this name with `value`.
+ * @param {string} action @param {string} value @param {Attributes} attributes
+ * @param {Child[]} children
+ */
+export function button(action, value, attributes, ...children) {
+  return h('button', { 'data-action': action, 'data-value': value, ...attributes }, ...children);
+}
+
+/** @param {string} tone @param {string} text */
+export function pill(tone, text) {
+  return h('span', { class: `pill ${tone}` }, text);
+}

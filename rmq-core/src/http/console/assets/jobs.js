@@ -1,0 +1,37 @@
+// The table of scheduled jobs, with each one's last and next run.
+
+import { byId, h, patch, pill } from './dom.js';
+import { when } from './format.js';
+
+/** @import {Job, Overview} from './api.js' */
+
+/** @param {Job} job */
+function outcome(job) {
+  if (job.error !== null) return [pill('bad', 'failed'), ' ', h('code', {}, job.error)];
+  return [job.last ? pill('good', 'ok') : h('span', { class: 'dim' }, 'not run yet')];
+}
+
+/** @param {Job} job */
+function next(job) {
+  if (job.running) return pill('info', 'running');
+  return job.singleton && !job.next ? 'when this replica is chosen' : when(job.next);
+}
+
+/** @param {Job} job */
+function row(job) {
+  return h('tr', {},
+    h('th', { scope: 'row' }, job.id),
+    h('td', { class: 'dim' }, job.schedule, job.singleton && ', on one replica'),
+    h('td', { 'data-label': 'Last run' }, when(job.last)),
+    h('td', { 'data-label': 'Next run' }, next(job)),
+    h('td', {}, ...outcome(job)));
+}
+
+/** @param {Overview} overview */
+export function drawJobs({ jobs }) {
+  const headings = ['Job', 'Schedule', 'Last run', 'Next run', 'Last outcome'];
+  byId('job-card').hidden = jobs.length === 0;
+  patch(byId('jobs'), h('table', {},
+    h('thead', {}, h('tr', {}, ...headings.map((text) => h('th', { scope: 'col' }, text)))),
+    h('tbody', {}, ...jobs.map(row))));
+}

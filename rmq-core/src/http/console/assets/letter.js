@@ -1,0 +1,73 @@
+// One dead letter in full: whether it would decode now, its payload, headers and properties.
+
+import { button, h, pill } from './dom.js';
+import { counted } from './format.js';
+
+/** @import {Letter} from './api.js' */
+
+const TOKENS = /"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s{}[\],:"]+/g;
+const DEEPEST_INDENT = 20;
+
+/**
+ * Indents JSON token by token: parsing it would round long numbers and drop repeated keys.
+ * @param {string} text
+ * @returns {(Element | string)[]}
+ */
+function indented(text) {
+  try {
+    JSON.parse(text);
+  } catch {
+    return [text];
+  }
+  let depth = 0;
+  /** @param {number} change */
+  const lineBreak = (change) => `\n${'  '.repeat(Math.min((depth += change), DEEPEST_INDENT))}`;
+  return [...(text.match(TOKENS) ?? [])].map((token, index, tokens) => {
+    if (token === '{' || token === '[') return token + lineBreak(1);
+    if (token === '}' || token === ']') return lineBreak(-1) + token;
+    if (token === ',') return token + lineBreak(0);
+    if (token === ':') return ': ';
+    const kind = tokens[index + 1] === ':' ? 'key' : token.startsWith('"') ? 'string' : 'literal';
+    return h('span', { class: kind }, token);
+  });
+}
+
+/** @param {string} base64 @returns {string} */
+function hex(base64) {
+  return [...atob(base64)].map((c) => c.charCodeAt(0).toString(16).padStart(2, '0')).join(' ');
+}
+
+/** @param {Record<string, string | number>} entries */
+function list(entries) {
+  return h('dl', {}, ...Object.entries(entries).flatMap(([name, value]) =>
+    [h('dt', {}, name), h('dd', {}, `${value}`)]));
+}
+
+/** @param {Letter} letter @param {boolean} busy */
+export function letterView(letter, busy) {
+  const { undecodable, exchange, routing_key: key, headers_left_out: leftOut } = letter;
+  const about = [
+    counted(letter.attempts, 'attempt'),
+    key && `sent to ${exchange ? `${exchange} [${key}]` : key}`,
+    letter.failed_at && `parked ${new Date(letter.failed_at).toLocaleString()}`,
+  ];
+  const size = [counted(letter.size, 'byte'), letter.binary && 'not text', letter.cut && 'only the start is shown'];
+  return h('article', { class: 'letter' },
+    h('div', { class: 'line' },
+      h('code', { class: 'name' }, letter.id ?? 'no message id'),
+      undecodable === null ? pill('good', 'decodes now') : pill('bad', 'does not decode'),
+      button('replayLetter', letter.key, { class: 'primary', disabled: busy }, 'Replay this one')),
+    h('p', { class: 'dim' }, about.filter(Boolean).join(' · ')),
+    undecodable !== null && h('p', { class: 'notice bad' },
+      h('span', {}, 'A replay would be parked again: ', h('code', {}, undecodable))),
+    h('div', { class: 'parts' },
+      h('div', {},
+        h('h3', {}, 'Payload ', h('span', {}, size.filter(Boolean).join(', '))),
+        h('pre', { class: 'payload', tabindex: 0 },
+          ...(letter.binary ? [hex(letter.body)] : indented(letter.body))),
+        h('h3', {}, 'Properties'),
+        list(letter.properties)),
+      h('div', {},
+        h('h3', {}, 'Headers ', leftOut > 0 && h('span', {}, `${leftOut} more are not shown`)),
+        list(letter.headers))));
+}

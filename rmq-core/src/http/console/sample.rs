@@ -1,0 +1,92 @@
+//! One dead letter as the page shows it: cut to size, and tried against its listener's type.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::admin::DeadLetter;
+use crate::admin::report::{Facts, properties, text_body};
+use crate::listener::Plan;
+use crate::message::{Converters, Message};
+use crate::text::{LONGEST_ERROR, panic_text, shorten};
+
+const LONGEST_BODY: usize = 16 << 10;
+const LONGEST_BINARY: usize = 512;
+const LONGEST_HEADER: usize = 1 << 10;
+const MOST_HEADERS: usize = 64;
+
+#[derive(Serialize)]
+pub(super) struct Sample {
+    /// Names this letter in a replay; ids may be missing or repeated.
+    key: String,
+    #[serde(flatten)]
+    facts: Facts,
+    properties: BTreeMap<&'static str, Value>,
+    headers: BTreeMap<String, String>,
+    headers_left_out: usize,
+    size: usize,
+    /// The start of the body: text, or else base64.
+    body: String,
+    binary: bool,
+    cut: bool,
+    /// Why it would not decode into the listener's payload now.
+    undecodable: Option<String>,
+}
+
+impl Sample {
+    pub(super) fn new(letter: &DeadLetter, plan: &Plan, converters: &Converters) -> Self {
+        let (message, text) = (letter.message(), text_body(letter.message()));
+        let bytes = message.body();
+        let (body, cut) = match &text {
+            Some(text) => (shorten(text, LONGEST_BODY), text.len() > LONGEST_BODY),
+            None => {
+                let start = &bytes[..bytes.len().min(LONGEST_BINARY)];
+                (BASE64_STANDARD.encode(start), start.len() < bytes.len())
+            }
+        };
+        let headers = (message.headers().take(MOST_HEADERS))
+            .map(|(name, value)| (name.into(), shorten(&value.to_string(), LONGEST_HEADER)));
+        let probed = catch_unwind(AssertUnwindSafe(|| probe(message, plan, converters)));
+        let probed = probed.unwrap_or_else(|panic| Err(panic_text(&*panic)));
+        Self {
+            key: key_of(letter),
+            facts: Facts::of(letter),
+            properties: properties(message),
+            headers: headers.collect(),
+            headers_left_out: message.headers().skip(MOST_HEADERS).count(),
+            size: bytes.len(),
+            body,
+            binary: text.is_none(),
+            cut,
+            undecodable: probed.err().map(|why| shorten(&why, LONGEST_ERROR)),
+        }
+    }
+
+    /// Roughly the memory that it takes.
+    pub(super) fn weight(&self) -> usize {
+        let headers = self.headers.iter().map(|(n, value)| n.len() + value.len());
+        2048 + self.body.len() + self.facts.error.len() + headers.sum::<usize>()
+    }
+}
+
+/// Reading a letter changes its headers, so the key is made of what stays.
+pub(super) fn key_of(letter: &DeadLetter) -> String {
+    let (mut hasher, message) = (DefaultHasher::new(), letter.message());
+    (message.message_id(), message.body()).hash(&mut hasher);
+    (letter.failed_at(), letter.error()).hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
+
+/// This runs users' `Deserialize` and converters, but never the listener.
+fn probe(message: &Message, plan: &Plan, converters: &Converters) -> Result<(), String> {
+    let parts = match message.is_spring_batch() {
+        true => message.split_batch()?,
+        false => vec![message.clone()],
+    };
+    let decode = |part: &Message| (plan.route(part)?.callable.probe)(converters, part);
+    parts.iter().try_for_each(decode).map_err(|e| e.to_string())
+}

@@ -1,0 +1,51 @@
+//! `/health/live`: the process answers. `/health/ready`: it is doing all that it should.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use super::Service;
+use crate::listener::ListenerStatus;
+
+pub(super) fn routes(service: Arc<Service>) -> Router {
+    Router::new()
+        .route("/health/live", get(async || Json(json!({ "live": true }))))
+        .route("/health/ready", get(ready))
+        .with_state(service)
+}
+
+async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, Json<Value>) {
+    let problems = problems(&service);
+    let status = match problems.is_empty() {
+        true => StatusCode::OK,
+        false => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    let body = json!({ "ready": problems.is_empty(), "problems": problems });
+    (status, Json(body))
+}
+
+/// Every reason why the application is not ready.
+pub(super) fn problems(service: &Service) -> Vec<String> {
+    if service.stopping.is_cancelled() {
+        return vec!["draining: the application is shutting down".into()];
+    }
+    let client = service.services.rabbit.client();
+    let publishing = client.publisher.connector.trouble();
+    let consuming = (client.consuming.trouble()).filter(|_| !service.containers.is_empty());
+    let mut problems = Vec::new();
+    problems.extend(publishing.map(|why| format!("cannot publish: {why}")));
+    problems.extend(consuming.map(|why| format!("cannot consume: {why}")));
+    for container in &service.containers {
+        let (plan, status) = (&container.plan, container.control.status());
+        // Otherwise an application with such a listener would never be ready.
+        let is_meant_to_rest = !plan.auto_start && !container.control.should_run();
+        if status != ListenerStatus::Consuming && !is_meant_to_rest {
+            problems.push(format!("the listener {} is {status}", plan.id));
+        }
+    }
+    problems
+}
