@@ -1,0 +1,141 @@
+//! The routes that the console's page polls.
+
+use std::time::Duration;
+
+use rmq_core::prelude::*;
+use rmq_tests::{Fixture, Seen, eventually};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json};
+
+use crate::support::{Letter, letter, park, parked, queue_with, serve};
+
+#[tokio::test]
+async fn the_overview_has_routes_depths_and_jobs() {
+    let f = Fixture::new().await;
+    let (exchange, queue, audit) = (f.name("x"), f.name("q"), f.name("audit"));
+    let failing = Listener::new(async |_: u32| Err::<(), _>(HandlerError::new("down")));
+    let broken = Job::new(async || Err::<(), _>(HandlerError::new("no disk")));
+    let app = (f.app())
+        .register(
+            failing
+                .queue(&queue)
+                .exchange(&exchange)
+                .key("a.*")
+                .retry("1m"),
+        )
+        .register(
+            Seen::<u32>::default()
+                .listener()
+                .exchange(&exchange)
+                .id("copy"),
+        )
+        .register(Queue::new(&audit))
+        .register(Binding::queue(&audit).to(&exchange))
+        .register(broken.id("report").fixed_rate(Duration::from_secs(3600)));
+    let (app, site) = serve(app).await;
+    app.rabbit()
+        .convert_and_send((&exchange, "a.b"), &1)
+        .await
+        .unwrap();
+    let mut seen = Value::Null;
+    let has_settled = async || {
+        seen = site.api("overview").await;
+        seen["lanes"][0]["waits"][0]["depth"] == 1 && seen["lanes"][2]["depth"] == 1
+    };
+    eventually("a retry to wait, and a copy for the audit", has_settled).await;
+    let (lanes, job) = (&seen["lanes"], &seen["jobs"][0]);
+    assert_eq!(seen["exchanges"][0]["name"], exchange);
+    assert_eq!(
+        lanes[0]["bindings"],
+        json!([{ "exchange": exchange, "pattern": "a.*" }])
+    );
+    assert_eq!(lanes[0]["listener"]["failed"], 1);
+    assert_eq!(lanes[0]["dead"]["depth"], 0);
+    assert!(lanes[1]["listener"]["private"] == true && lanes[1]["dead"].is_null());
+    assert!(lanes[2]["listener"].is_null());
+    assert_eq!(job["error"], "no disk");
+    assert!(job["last"].as_str().unwrap() < job["next"].as_str().unwrap());
+}
+
+/// A number, whose `Deserialize` panics at 13.
+struct Touchy;
+
+impl<'de> Deserialize<'de> for Touchy {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        assert!(u32::deserialize(input)? != 13, "unlucky");
+        Ok(Self)
+    }
+}
+
+#[tokio::test]
+async fn each_letter_says_whether_it_would_decode_now() {
+    let f = Fixture::new().await;
+    let text = Letter {
+        body: format!("\"{}\"", "é".repeat(20_000)).into(),
+        ..letter(2, "down")
+    };
+    let queue = queue_with(&f, [letter(1, "down"), text, letter(13, "down")]).await;
+    let listener = Listener::new(async |_: Touchy| {}).queue(&queue);
+    let (_app, site) = serve(f.app().register(listener)).await;
+    site.post("read", json!({ "queue": queue })).await;
+    let reading = site.ended("reading", &queue).await;
+    let group = reading["groups"][0]["group"].as_str().unwrap();
+    let letters = site
+        .api(&format!("letters?queue={queue}&group={group}"))
+        .await;
+    assert_eq!(letters[0]["undecodable"], Value::Null);
+    let why = letters[1]["undecodable"].as_str().unwrap();
+    assert!(why.contains("cannot decode the body as"), "{why}");
+    assert!(letters[1]["cut"] == true && letters[1]["size"] == 40_002);
+    assert_eq!(letters[2]["undecodable"], "panicked: unlucky");
+}
+
+#[tokio::test]
+async fn a_group_replay_spares_letters_that_came_after_the_reading() {
+    let (f, seen) = (Fixture::new().await, Seen::<u32>::default());
+    let first = [letter(1, "down"), letter(2, "other"), letter(3, "down")];
+    let queue = queue_with(&f, first).await;
+    let (_app, site) = serve(f.app().register(seen.listener().queue(&queue))).await;
+    site.post("read", json!({ "queue": queue })).await;
+    let group = site.ended("reading", &queue).await["groups"][0].take();
+    park(&f, &queue, [letter(4, "down")]).await;
+    let order = json!({ "queue": queue, "group": group["group"], "limit": group["count"] });
+    assert_eq!(site.post("replay", order).await, 202);
+    site.ended("replay", &queue).await;
+    assert_eq!(seen.count(2).await, [1, 3]);
+    assert_eq!(parked(&f, &queue, &[]).await, [2, 4]);
+}
+
+#[tokio::test]
+async fn the_console_touches_only_the_applications_own_queues() {
+    let f = Fixture::new().await;
+    let foreign = queue_with(&f, [letter(1, "down")]).await;
+    let (_app, site) = serve(f.app()).await;
+    assert_eq!(site.post("read", json!({ "queue": foreign })).await, 404);
+    assert_eq!(
+        site.post("replay", json!({ "queue": foreign, "limit": 1 }))
+            .await,
+        404
+    );
+    assert_eq!(
+        site.post("listener", json!({ "id": "none", "run": true }))
+            .await,
+        404
+    );
+}
+
+#[tokio::test]
+async fn a_shutdown_during_a_replay_loses_nothing() {
+    let (f, seen) = (Fixture::new().await, Seen::<u32>::default());
+    let queue = queue_with(&f, (0..1500).map(|n| letter(n, "down"))).await;
+    let idle = seen.listener().queue(&queue).auto_start(false);
+    let (app, site) = serve(f.app().register(idle)).await;
+    site.post("replay", json!({ "queue": queue, "limit": 1500 }))
+        .await;
+    let ready = async |queue: &str| f.inspect(queue).await.unwrap().0;
+    eventually("a copy", async || ready(&queue).await > 0).await;
+    app.shutdown().await.unwrap();
+    let dead = format!("{queue}.dead");
+    let all_there = async || ready(&queue).await + ready(&dead).await >= 1500;
+    eventually("every letter to be in one queue or the other", all_there).await;
+}

@@ -1,0 +1,106 @@
+//! Liveness, readiness, and the server's own limits.
+
+use rmq_core::prelude::*;
+use rmq_tests::{Fixture, Gate, Mode, Seen, eventually, soon};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::support::{Site, serve};
+
+async fn until_ready_says(site: Site, status: u16, text: &str) {
+    let says = async || {
+        let answer = site.get("/health/ready").await;
+        answer.status == status && answer.text.contains(text)
+    };
+    eventually(&format!("{status} with {text:?}"), says).await;
+    assert_eq!(site.get("/health/live").await.status, 200);
+}
+
+#[tokio::test]
+async fn a_stopped_listener_is_named_unless_it_was_never_meant_to_start() {
+    let (f, seen) = (Fixture::new().await, Seen::<u32>::default());
+    let spare = seen.listener().queue(f.name("b")).id("spare");
+    let app = f.app().register(spare.auto_start(false));
+    let (app, site) = serve(app.register(seen.listener().queue(f.name("a")).id("ship"))).await;
+    assert_eq!(site.get("/health/ready").await.status, 200);
+    app.listeners().stop("ship").await.unwrap();
+    until_ready_says(site, 503, "the listener ship is stopped").await;
+    app.listeners().start("ship").await.unwrap();
+    until_ready_says(site, 200, r#""ready":true"#).await;
+}
+
+#[tokio::test]
+async fn an_outage_is_not_ready_but_alive() {
+    let (f, seen) = (Fixture::new().await, Seen::<u32>::default());
+    let (app, proxy) = f.proxied_app().await;
+    let (_app, site) = serve(app.register(seen.listener().queue(f.name("q")).id("ship"))).await;
+    proxy.set(Mode::AcceptThenClose);
+    proxy.cut();
+    until_ready_says(site, 503, "cannot publish").await;
+    until_ready_says(site, 503, "the listener ship is recovering").await;
+    assert!(site.api("overview").await["lanes"][0]["depth"].is_null());
+    proxy.set(Mode::Pass);
+    until_ready_says(site, 200, "").await;
+}
+
+#[tokio::test]
+async fn health_is_served_while_the_start_waits_for_the_broker() {
+    let f = Fixture::new().await;
+    let (app, proxy) = f.proxied_app().await;
+    proxy.set(Mode::AcceptThenClose);
+    let free = TcpListener::bind("127.0.0.1:0").await.unwrap().local_addr();
+    let site = Site(free.unwrap());
+    let starting = tokio::spawn(app.set("rmq.http", site.0).start());
+    eventually("the port", async || {
+        TcpStream::connect(site.0).await.is_ok()
+    })
+    .await;
+    until_ready_says(site, 503, "cannot publish").await;
+    proxy.set(Mode::Pass);
+    let _app = soon("the start", starting).await.unwrap().unwrap();
+    until_ready_says(site, 200, "").await;
+}
+
+#[tokio::test]
+async fn draining_is_not_ready_and_the_port_is_free_afterwards() {
+    let (f, gate, began) = (Fixture::new().await, Gate::default(), Seen::default());
+    let (queue, held, noted) = (f.name("q"), gate.clone(), began.clone());
+    let slow = Listener::new(move |n: u32| {
+        noted.push(n);
+        let held = held.clone();
+        async move { held.pass().await }
+    });
+    let (app, site) = serve(f.app().register(slow.queue(&queue))).await;
+    app.rabbit().convert_and_send(&queue, &1).await.unwrap();
+    began.count(1).await;
+    let shutdown = tokio::spawn(app.shutdown());
+    until_ready_says(site, 503, "draining").await;
+    gate.open();
+    shutdown.await.unwrap().unwrap();
+    TcpListener::bind(site.0).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_port_that_is_taken_fails_the_start_and_names_the_key() {
+    let f = Fixture::new().await;
+    let taken = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let app = f.app().set("rmq.http", taken.local_addr().unwrap());
+    let error = app.start().await.unwrap_err().to_string();
+    assert!(error.contains("cannot listen on 127.0.0.1:") && error.contains("rmq.http"));
+}
+
+#[tokio::test]
+async fn a_client_that_never_finishes_its_request_is_hung_up_on() {
+    let f = Fixture::new().await;
+    let (_app, site) = serve(f.app()).await;
+    let mut slow = TcpStream::connect(site.0).await.unwrap();
+    slow.write_all(b"GET /health/live HTTP/1.1\r\n")
+        .await
+        .unwrap();
+    assert_eq!(site.get("/health/live").await.status, 200);
+    let mut answer = String::new();
+    soon("the hang-up", slow.read_to_string(&mut answer))
+        .await
+        .unwrap();
+    assert!(!answer.contains("200"), "{answer}");
+}

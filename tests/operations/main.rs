@@ -1,0 +1,12 @@
+//! Operating a service: the `rmq` command, health, metrics and the console.
+
+mod access;
+mod console;
+mod dead;
+mod health;
+mod kit;
+mod long_queues;
+mod metrics;
+mod page;
+mod send;
+mod support;
