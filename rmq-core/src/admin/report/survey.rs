@@ -83,7 +83,15 @@ fn pattern(error: &str) -> String {
         let word = piece.trim_end_matches(|c| !in_word(c));
         let varies = word.contains(|c: char| c.is_ascii_digit())
             && (word.len() > 4 || !word.starts_with(|c: char| c.is_ascii_alphabetic()));
-        pattern += if varies { "#" } else { word };
+        // `SKU-` says what kind of id it is; `aaaa-` is a part of one.
+        let kind = word.split_inclusive(['-', '_']).next().filter(|kind| {
+            !kind.contains(|c: char| c.is_ascii_digit())
+                && kind.contains(|c: char| c.is_ascii_alphabetic() && !c.is_ascii_hexdigit())
+        });
+        match varies {
+            true => pattern.extend([kind.unwrap_or_default(), "#"]),
+            false => pattern += word,
+        }
         pattern += &piece[word.len()..];
     }
     pattern
@@ -102,7 +110,7 @@ mod tests {
     fn numbers_and_ids_do_not_split_a_group() {
         assert_eq!(
             pattern("주문 17: no SKU-9 for a3f1c2d4-aaaa-4bbb, expected u64 at -1.5"),
-            "주문 #: no # for #, expected u64 at #.#"
+            "주문 #: no SKU-# for #, expected u64 at #.#"
         );
     }
 

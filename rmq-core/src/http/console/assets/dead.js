@@ -154,8 +154,10 @@ function whyEmpty() {
   return view.shown.search ? 'No letter matches the search.' : 'No letter has been read yet.';
 }
 
-/** @param {number} count @returns {Promise<boolean>} */
-function confirmReplay(count) {
+/** @param {number} count @param {string} error @returns {Promise<boolean>} */
+function confirmReplay(count, error) {
+  patch(byId('confirm-error'), error);
+  byId('confirm-error').hidden = error === '';
   byId('confirm-title').textContent = `Replay ${counted(count, 'letter')}?`;
   byId('confirm-text').textContent =
     `Each goes back to ${visible(view.queue)} with a fresh set of attempts, and is handled again.`;
@@ -166,10 +168,14 @@ function confirmReplay(count) {
   });
 }
 
-/** @param {number} limit @param {{group?: string, letter?: string}} which */
-async function replay(limit, which) {
-  const order = { queue: view.queue, search: view.shown?.search ?? '', limit, ...which };
-  if (limit === 1 || (await confirmReplay(limit))) await post('replay', order);
+/** Replays a group, or else all that was read. @param {string} [group] */
+async function replayMany(group) {
+  const { queue, shown } = view;
+  const chosen = shown?.groups.find((each) => each.group === group);
+  const limit = (group ? chosen?.count : shown?.progress.done) ?? 0;
+  if (await confirmReplay(limit, chosen?.error ?? '')) {
+    await post('replay', { queue, search: shown?.search, group, limit });
+  }
 }
 
 /** @type {Record<string, (value: string) => unknown>} */
@@ -186,8 +192,8 @@ export const deadActions = {
   openLetter: (key) => (view.opened.letter = key),
   read: () => post('read', { queue: view.queue, search: (view.search = searchBox.value.trim()) }),
   stop: () => post('stop', { queue: view.queue }),
-  replayLetter: (letter) => replay(1, { letter }),
-  replayGroup: (group) => replay(view.shown?.groups.find((g) => g.group === group)?.count ?? 0, { group }),
-  replayAll: () => replay(view.shown?.progress.done ?? 0, {}),
+  replayLetter: (letter) => post('replay', { queue: view.queue, letter, limit: 1 }),
+  replayGroup: (group) => replayMany(group),
+  replayAll: () => replayMany(),
   answer: (answer) => dialog.close(answer),
 };

@@ -62,7 +62,8 @@ export function patch(parent, ...children) {
 /** @param {Element} old @param {Element} next */
 function update(old, next) {
   for (const name of old.getAttributeNames()) {
-    if (!next.hasAttribute(name)) old.removeAttribute(name);
+    // The reader, not the data, says whether a <details> is open.
+    if (!next.hasAttribute(name) && name !== 'open') old.removeAttribute(name);
   }
   for (const { name, value } of next.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);

@@ -1,7 +1,7 @@
 // The table of scheduled jobs, with each one's last and next run.
 
 import { byId, h, patch, pill } from './dom.js';
-import { when } from './format.js';
+import { secondsSince, when } from './format.js';
 
 /** @import {Job, Overview} from './api.js' */
 
@@ -14,6 +14,7 @@ function outcome(job) {
 /** @param {Job} job */
 function next(job) {
   if (job.running) return pill('info', 'running');
+  if (job.next && secondsSince(job.next) >= 0) return 'due now';
   return job.singleton && !job.next ? 'when this replica is chosen' : when(job.next);
 }
 

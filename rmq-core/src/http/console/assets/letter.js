@@ -7,6 +7,8 @@ import { counted } from './format.js';
 
 const TOKENS = /"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s{}[\],:"]+/g;
 const DEEPEST_INDENT = 20;
+/** The broker's notes on waits and readings, which would bury the headers that matter. */
+const BROKERS = /^x-(death$|first-death-|last-death-|delivery-count$|acquired-count$)/;
 
 /**
  * Indents JSON token by token: parsing it would round long numbers and drop repeated keys.
@@ -37,9 +39,9 @@ function hex(base64) {
   return [...atob(base64)].map((c) => c.charCodeAt(0).toString(16).padStart(2, '0')).join(' ');
 }
 
-/** @param {Record<string, string | number>} entries */
+/** @param {[string, string | number][]} entries */
 function list(entries) {
-  return h('dl', {}, ...Object.entries(entries).flatMap(([name, value]) =>
+  return h('dl', {}, ...entries.flatMap(([name, value]) =>
     [h('dt', {}, name), h('dd', {}, `${value}`)]));
 }
 
@@ -51,23 +53,32 @@ export function letterView(letter, busy) {
     key && `sent to ${exchange ? `${exchange} [${key}]` : key}`,
     letter.failed_at && `parked ${new Date(letter.failed_at).toLocaleString()}`,
   ];
-  const size = [counted(letter.size, 'byte'), letter.binary && 'not text', letter.cut && 'only the start is shown'];
+  const size = [
+    counted(letter.size, 'byte'),
+    letter.binary && 'not text',
+    letter.cut && 'only the start is shown',
+  ];
+  const headers = Object.entries(letter.headers);
+  const brokers = headers.filter(([name]) => BROKERS.test(name));
   return h('article', { class: 'letter' },
     h('div', { class: 'line' },
       h('code', { class: 'name' }, letter.id ?? 'no message id'),
       undecodable === null ? pill('good', 'decodes now') : pill('bad', 'does not decode'),
       button('replayLetter', letter.key, { class: 'primary', disabled: busy }, 'Replay this one')),
     h('p', { class: 'dim' }, about.filter(Boolean).join(' · ')),
-    undecodable !== null && h('p', { class: 'notice bad' },
-      h('span', {}, 'A replay would be parked again: ', h('code', {}, undecodable))),
+    letter.error && h('p', { class: 'notice bad' }, h('code', {}, letter.error)),
+    undecodable !== null && h('p', { class: 'notice warn' }, 'A replay would be parked again',
+      ...(undecodable === letter.error ? [', for the same reason.'] : [': ', h('code', {}, undecodable)])),
     h('div', { class: 'parts' },
       h('div', {},
         h('h3', {}, 'Payload ', h('span', {}, size.filter(Boolean).join(', '))),
         h('pre', { class: 'payload', tabindex: 0 },
           ...(letter.binary ? [hex(letter.body)] : indented(letter.body))),
         h('h3', {}, 'Properties'),
-        list(letter.properties)),
+        list(Object.entries(letter.properties))),
       h('div', {},
         h('h3', {}, 'Headers ', leftOut > 0 && h('span', {}, `${leftOut} more are not shown`)),
-        list(letter.headers))));
+        list(headers.filter((header) => !brokers.includes(header))),
+        brokers.length > 0 && h('details', {},
+          h('summary', {}, `${brokers.length} more from the broker`), list(brokers)))));
 }
