@@ -82,6 +82,7 @@ pub(super) async fn with_bar<T>(verb: &str, watch: &Watch, sweep: impl Future<Ou
         bar.set_position(progress.read);
         bar.set_message(match watch.stop.is_cancelled() {
             true => "putting the rest back".to_owned(),
+            false if progress.total == 0 => "waiting for the queue".to_owned(),
             false => format!("{} matched", progress.done),
         });
     }

@@ -94,7 +94,7 @@ impl Pass {
     /// The next page; none at the end.
     pub(super) async fn next(&mut self) -> Result<Option<Vec<Held>>, SweepError> {
         if let Some(page) = self.pages.pop_if(|page| page.held == 0) {
-            self.link.close_channel(&page.channel).await;
+            self.close(&page).await?;
         }
         while self.read < self.total {
             self.check_hold()?;
@@ -230,9 +230,7 @@ impl Pass {
             return;
         }
         let before = self.depths.of(&self.queue).await;
-        // `Link::close_channel` would give up sooner, and take the listeners' connection with it.
-        let closed = self.link.call(page.channel.close(200, "OK".into())).await;
-        let (Ok(before), Ok(())) = (before, closed) else {
+        let (Ok(before), Ok(())) = (before, self.close(&page).await) else {
             return;
         };
         let deadline = Instant::now() + RETURN_TIME;
@@ -240,5 +238,10 @@ impl Pass {
         while self.depths.of(&self.queue).await.is_ok_and(is_short) {
             sleep(Duration::from_millis(2)).await;
         }
+    }
+
+    /// `Link::close_channel` would give up sooner, and take the listeners' connection with it.
+    async fn close(&self, page: &Page) -> Result<(), CallError> {
+        self.link.call(page.channel.close(200, "OK".into())).await
     }
 }

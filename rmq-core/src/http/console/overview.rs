@@ -64,10 +64,12 @@ impl<'a> Lane<'a> {
         }
     }
 
-    /// A private queue has no name until its listener has subscribed.
+    /// A private queue exists only while it is consumed, and the broker logs each miss.
     fn queues(&self) -> impl Iterator<Item = String> {
-        let all = [&self.queue].into_iter().chain(&self.derived);
-        all.filter(|name| !name.is_empty()).cloned()
+        let is_gone =
+            |c: &Container| c.plan.private && c.control.status() != ListenerStatus::Consuming;
+        let own = (!self.listener.is_some_and(is_gone)).then_some(&self.queue);
+        own.into_iter().chain(&self.derived).cloned()
     }
 
     fn describe(&self, console: &Console, depths: &HashMap<String, u64>) -> Value {
