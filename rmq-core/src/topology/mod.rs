@@ -15,7 +15,9 @@ pub(crate) use declare::{exchange_exists, queue_exists};
 pub use exchange::Exchange;
 pub(crate) use exchange::{EXCHANGE_TYPES, Kind};
 pub use queue::Queue;
-pub(crate) use queue::{dead_queue_name, is_dead_queue};
+#[cfg(any(feature = "cli", feature = "http", feature = "testing"))]
+pub(crate) use queue::dead_queue_name;
+pub(crate) use queue::is_dead_queue;
 
 /// A set of declarations in which each name stands once.
 #[derive(Clone, Debug, Default)]
