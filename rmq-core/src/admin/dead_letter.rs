@@ -12,6 +12,7 @@ pub struct DeadLetter {
 }
 
 impl DeadLetter {
+    #[cfg(any(feature = "cli", feature = "http", feature = "testing"))]
     pub(crate) fn new(message: Message) -> Self {
         Self { message }
     }

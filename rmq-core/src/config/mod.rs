@@ -27,7 +27,9 @@ use entry::Entry;
 pub use error::ConfigError;
 use section::Section;
 use settings::Framework;
-pub(crate) use settings::{OptionValue, Settings, TlsFiles};
+#[cfg(feature = "tls")]
+pub(crate) use settings::TlsFiles;
+pub(crate) use settings::{OptionValue, Settings};
 pub(crate) use sources::Sources;
 pub(crate) use target::{Endpoint, Target};
 

@@ -32,8 +32,16 @@ pub(crate) struct Settings {
     pub(crate) send_timeout: Duration,
     pub(crate) reply_timeout: Duration,
     pub(crate) max_message_size: usize,
+    #[cfg_attr(
+        not(feature = "tls"),
+        allow(dead_code, reason = "checked in every build")
+    )]
     pub(crate) tls: TlsFiles,
     pub(crate) http: Option<SocketAddr>,
+    #[cfg_attr(
+        not(feature = "http"),
+        allow(dead_code, reason = "checked in every build")
+    )]
     pub(crate) http_token: Option<Secret>,
 }
 

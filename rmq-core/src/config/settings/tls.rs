@@ -13,6 +13,10 @@ const SSL: &str = "spring.rabbitmq.ssl";
 
 /// PEM files. `cert` and `key` are both set or both unset.
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(
+    not(feature = "tls"),
+    allow(dead_code, reason = "checked in every build")
+)]
 pub(crate) struct TlsFiles {
     pub(crate) ca: Option<PathBuf>,
     pub(crate) cert: Option<PathBuf>,
