@@ -233,6 +233,6 @@ fn fresh_copy(letter: &DeadLetter) -> Message {
     let parked = letter.message();
     let keep = |name: &str| Some((name.to_owned(), parked.header(name)?.into()));
     let mut copy = (parked.clone().afresh()).with_headers(KEPT.into_iter().filter_map(keep));
-    copy.properties = copy.properties.with_delivery_mode(PERSISTENT);
+    *copy.properties = copy.properties.with_delivery_mode(PERSISTENT);
     copy
 }
