@@ -18,6 +18,8 @@ pub enum Error {
     Declare(String),
     /// Something that the process needs, such as a port or a signal handler, was not to be had.
     Io(String),
+    /// A send, a request or a receive failed, and `?` passed that on.
+    Template(String),
     /// No listener has this id.
     UnknownListener(String),
     /// Work was still running at `rmq.shutdown-timeout`. Its messages are still on the broker.
@@ -33,7 +35,9 @@ impl fmt::Display for Error {
                     .iter()
                     .try_for_each(|mistake| write!(f, "\n  - {mistake}"))
             }
-            Self::Connect(text) | Self::Declare(text) | Self::Io(text) => f.write_str(text),
+            Self::Connect(text) | Self::Declare(text) | Self::Io(text) | Self::Template(text) => {
+                f.write_str(text)
+            }
             Self::UnknownListener(id) => write!(f, "no listener has the id {id:?}"),
             Self::ShutdownTimeout(unfinished) => write!(
                 f,

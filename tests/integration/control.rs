@@ -125,3 +125,33 @@ async fn stopping_in_mid_start_leaves_no_consumer_behind() {
     }
     fx.until_consumers(&queue, 0).await;
 }
+
+#[tokio::test]
+async fn a_listener_can_pause_itself_from_within_a_call() {
+    for ordered in [false, true] {
+        let fx = Fixture::new().await;
+        let (queue, seen) = (fx.name("q"), Seen::<u32>::default());
+        let listener = Listener::new(
+            |n: u32, listeners: Listeners, seen: State<Seen<u32>>| async move {
+                listeners.stop("l").await?;
+                listeners.start("l").await?;
+                seen.push(n);
+                HandlerResult::Ok(())
+            },
+        );
+        let app = fx
+            .app()
+            .state(seen.clone())
+            .register(listener.id("l").queue(&queue).ordered(ordered));
+        let app = app.start().await.unwrap();
+        app.rabbit()
+            .convert_and_send_all(&queue, 0..4)
+            .await
+            .unwrap();
+        let handled = seen.count(4).await;
+        assert_eq!(
+            if ordered { handled } else { sorted(handled) },
+            [0, 1, 2, 3]
+        );
+    }
+}

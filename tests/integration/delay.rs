@@ -65,6 +65,10 @@ async fn a_delayed_send_to_nowhere_or_with_a_ttl_fails_at_once() {
         Err(SendError::Unroutable(_))
     ));
     assert!(matches!(
+        send("").allow_unroutable().await,
+        Err(SendError::Invalid(_))
+    ));
+    assert!(matches!(
         send("").ttl(MILLI).await,
         Err(SendError::Invalid(_))
     ));

@@ -266,3 +266,27 @@ async fn failed_attempts_leave_no_thread_or_socket_behind() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_private_queue_is_bound_again_after_its_exchange_is_deleted() {
+    let fx = Fixture::new().await;
+    let (exchange, seen) = (fx.name("x"), Seen::<u32>::default());
+    let app = fx
+        .app()
+        .set("rmq.heartbeat", "2s")
+        .register(seen.listener().exchange(&exchange));
+    let app = app.start().await.unwrap();
+    fx.channel()
+        .await
+        .exchange_delete(exchange.as_str().into(), Default::default())
+        .await
+        .unwrap();
+    eventually("the binding", async || {
+        app.rabbit()
+            .convert_and_send((&exchange, "k"), &1)
+            .await
+            .is_ok()
+    })
+    .await;
+    assert_eq!(seen.count(1).await, [1]);
+}

@@ -326,3 +326,72 @@ async fn receive_gives_the_next_message_and_parks_one_that_does_not_decode() {
         "{missing:?}"
     );
 }
+
+#[tokio::test]
+async fn receive_holds_what_it_cannot_park_before_a_quorum_queue_drops_it() {
+    let fx = Fixture::new().await;
+    let queue = fx.name("q");
+    fx.declare(
+        &queue,
+        &[(
+            "x-queue-type",
+            lapin::types::AMQPValue::LongString("quorum".into()),
+        )],
+    )
+    .await;
+    fx.publish(&queue, b"not an order", Default::default())
+        .await;
+    let app = fx.app().set("rmq.declare", false).start().await.unwrap();
+    for _ in 0..30 {
+        assert!(!matches!(
+            app.rabbit().receive_and_convert::<Order>(&queue).await,
+            Ok(Some(_))
+        ));
+    }
+    fx.declare(&format!("{queue}.dead"), &[]).await;
+    assert_eq!(fx.take_dead(&queue).await.data, b"not an order");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn when_an_exchange_is_deleted_in_mid_stream_no_message_that_arrived_is_called_unroutable() {
+    let fx = Fixture::new().await;
+    let (queue, exchange) = (fx.name("q"), fx.name("x"));
+    let app = fx
+        .app()
+        .register(Queue::new(&queue))
+        .register(Exchange::topic(&exchange));
+    app.register(Binding::queue(&queue).to(&exchange))
+        .start()
+        .await
+        .unwrap()
+        .shutdown()
+        .await
+        .unwrap();
+    let rabbit = RabbitTemplate::connect(&fx.url).await.unwrap();
+    rabbit.convert_and_send((&exchange, "k"), &0).await.unwrap();
+    let sends = tokio::spawn(rabbit.convert_and_send_all((&exchange, "k"), 1..20_000));
+    rmq_tests::eventually("the stream", async || {
+        fx.inspect(&queue).await.unwrap().0 > 1
+    })
+    .await;
+    fx.channel()
+        .await
+        .exchange_delete(exchange.into(), Default::default())
+        .await
+        .unwrap();
+
+    let failures = sends
+        .await
+        .unwrap()
+        .err()
+        .map_or(Vec::new(), |error| error.failures().to_vec());
+    let denied = failures
+        .iter()
+        .filter(|(_, error)| !matches!(error, SendError::OutcomeUnknown(_)))
+        .count();
+    let arrived = fx.inspect(&queue).await.unwrap().0 as usize;
+    assert!(
+        (20_000 - failures.len()..=20_000 - denied).contains(&arrived),
+        "{arrived} arrived, {denied} denied"
+    );
+}

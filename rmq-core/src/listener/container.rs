@@ -10,6 +10,7 @@ use super::plan::Plan;
 use super::subscription::Subscription;
 use crate::backoff::Backoff;
 use crate::handler::Services;
+use crate::message::unique_id;
 use crate::sync::Gauge;
 use crate::telemetry::meters::ListenerMeters;
 use crate::topology::Topology;
@@ -17,7 +18,7 @@ use crate::topology::Topology;
 pub(crate) struct Container {
     pub(crate) plan: Plan,
     pub(crate) control: Arc<Control>,
-    /// The name of the queue; a private one's changes with each subscription.
+    /// The name of the queue; a private one's changes with each connection.
     pub(crate) queue: Mutex<Arc<str>>,
     pub(crate) meters: ListenerMeters,
     /// Calls of the function that have not returned.
@@ -28,6 +29,8 @@ pub(crate) struct Container {
     pub(super) sleeping: Gauge,
     /// Messages in the batch that is filling.
     pub(super) gathered: Gauge,
+    /// Tells this listener's private queues from those of others.
+    pub(super) private_id: String,
     pub(super) services: Arc<Services>,
     pub(super) topology: Arc<Topology>,
     pub(super) inbox: Inbox,
@@ -58,6 +61,7 @@ impl Container {
             unsettled,
             sleeping,
             gathered,
+            private_id: unique_id(),
             services,
             topology,
             inbox,
@@ -83,8 +87,10 @@ impl Container {
                 self.consume(std::mem::take(&mut declared)).await;
             }
             self.control.report(ListenerStatus::Stopping);
-            self.sessions.wait().await;
-            self.control.report(ListenerStatus::Stopped);
+            tokio::select! {
+                () = self.sessions.wait() => { self.control.report(ListenerStatus::Stopped); }
+                () = self.control.until_should_run(true) => {}
+            }
             self.control.until_should_run(true).await;
         }
     }

@@ -14,7 +14,7 @@ const DEFAULT_DELIVERY_LIMIT: i64 = 20;
 pub(crate) struct Plan {
     pub(crate) id: String,
     pub(crate) queue: Queue,
-    /// The queue is this process's own, and gets a new name at each subscription.
+    /// The queue is this process's own, and gets a new name with each connection.
     pub(crate) private: bool,
     pub(crate) exchanges: Vec<Exchange>,
     pub(crate) bindings: Vec<Binding>,

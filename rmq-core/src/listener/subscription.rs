@@ -1,20 +1,22 @@
 //! One consumer on one channel: takes deliveries in, and sees their verdicts out.
 
+use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt};
 use lapin::{Channel, Consumer};
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::acks;
+use super::acks::{self, Verdict};
 use super::container::Container;
-use super::control::ListenerStatus;
 use super::ticket::{Delivery, Session, Ticket};
 use crate::connection::{CallError, Link};
 use crate::handler::{Envelope, HandlerError};
-use crate::message::{names, unique_id};
+use crate::message::names;
 use crate::retry::Reason;
 use crate::sync::lock;
 
@@ -38,8 +40,8 @@ impl Subscription {
         let Container { plan, topology, .. } = container;
         let mut queue = plan.queue.name.clone();
         if plan.private {
-            // The last one may linger on the broker, locked by a connection that it thinks alive.
-            queue = format!("rmq.private.{}", unique_id());
+            // On another link the last one may linger, locked by a connection that seems alive.
+            queue = format!("rmq.private.{}.{}", container.private_id, link.id());
             topology
                 .with_private_queue(&queue, &plan.queue, &plan.bindings)
                 .declare(&link)
@@ -78,41 +80,46 @@ impl Subscription {
         })
     }
 
-    /// Runs until the listener has stopped and all that it began is settled, or until the
-    /// consumer is lost.
+    /// Runs until the consumer is lost, or until the listener is told to stop. What it has begun by
+    /// then is settled in the background, so that it can subscribe again meanwhile.
     pub(super) async fn run(mut self, container: &Arc<Container>) -> Result<(), CallError> {
-        let (verdicts, mut finished) = mpsc::unbounded_channel();
-        let (closing, _unfinished) = (Default::default(), container.sessions.token());
+        let (verdicts, finished) = mpsc::unbounded_channel();
+        let (closing, _unfinished) = (CancellationToken::new(), container.sessions.token());
         let session = Arc::new(Session {
             verdicts,
-            closing,
+            closing: closing.clone(),
             _unfinished,
         });
-        let (link, channel, closing) = (
-            self.link.clone(),
-            self.channel.clone(),
-            session.closing.clone(),
-        );
-        let intake = async {
-            let session = session;
-            tokio::select! {
-                biased;
-                () = container.control.until_should_run(false) => {}
-                lost = self.take_in(container, &session) => return Err(lost),
-                () = link.dead() => return Err(CallError::lost()),
+        let (link, channel, queue) = (self.link.clone(), self.channel.clone(), self.queue.clone());
+        let lost = CancellationToken::new();
+        let mut settling = Box::pin(settle_all(
+            link.clone(),
+            channel,
+            finished,
+            closing,
+            lost.clone(),
+        ));
+        let result = tokio::select! {
+            biased;
+            () = container.control.until_should_run(false) => Ok(()),
+            why = self.take_in(container, &session) => Err(why),
+            () = &mut settling => {
+                container.inbox.take_all();
+                return Err(CallError::lost());
             }
-            session.closing.cancel();
-            self.give_back(container, &session).await;
-            container.control.report(ListenerStatus::Stopping);
-            Ok(())
+            never = keep_bound(container, &link, &queue) => match never {},
         };
-        let result = tokio::try_join!(intake, acks::settle(&link, &channel, &mut finished));
-        // In this order: a worker that gives up one message must not then begin the next.
-        closing.cancel();
-        drop(finished);
-        container.inbox.take_all();
-        link.close_channel(&channel).await;
-        result.map(drop)
+        session.closing.cancel();
+        let prefetched = container.inbox.take_all();
+        container
+            .services
+            .tasks
+            .spawn(container.sessions.track_future(settling));
+        match result {
+            Ok(()) => self.give_back(container, &session, prefetched).await,
+            Err(_) => lost.cancel(),
+        }
+        result
     }
 
     async fn take_in(&mut self, container: &Arc<Container>, session: &Arc<Session>) -> CallError {
@@ -154,12 +161,18 @@ impl Subscription {
     }
 
     /// Lets other consumers have the prefetched messages while running calls finish.
-    async fn give_back(&mut self, container: &Container, session: &Arc<Session>) {
-        let prefetched = container.inbox.take_all();
-        // Cancelling would wake the next single active consumer while a message is still being
-        // handled here. Closing the channel afterwards hands over everything at once, in order.
+    async fn give_back(
+        mut self,
+        container: &Container,
+        session: &Arc<Session>,
+        prefetched: VecDeque<Delivery>,
+    ) {
+        // Cancelling, as dropping the consumer does too, would wake the next single active consumer
+        // while a message is still being handled here. Closing the channel afterwards hands over
+        // everything at once, in order.
         if container.plan.ordered {
-            return;
+            let ended = async move { while self.consumer.next().await.is_some() {} };
+            return container.services.tasks.spawn(ended);
         }
         self.link
             .parting(
@@ -172,6 +185,48 @@ impl Subscription {
             .for_each(|delivery| delivery.ticket.requeue());
         while let Some(Some(Ok(delivery))) = self.consumer.next().now_or_never() {
             Ticket::new(session.clone(), delivery.delivery_tag).requeue();
+        }
+    }
+}
+
+/// Sends verdicts until there can be no more, or the consumer is `lost`; then closes the channel.
+async fn settle_all(
+    link: Arc<Link>,
+    channel: Channel,
+    mut finished: mpsc::UnboundedReceiver<(u64, Verdict)>,
+    closing: CancellationToken,
+    lost: CancellationToken,
+) {
+    tokio::select! {
+        _ = acks::settle(&link, &channel, &mut finished) => {}
+        () = link.dead() => {}
+        () = lost.cancelled() => {}
+    }
+    // In this order: a worker that gives up one message must not then begin the next.
+    closing.cancel();
+    drop(finished);
+    link.close_channel(&channel).await;
+}
+
+/// Deleting an exchange takes its bindings with it, and the broker tells no consumer. The
+/// application restores those of named queues; a private queue is known only here.
+async fn keep_bound(container: &Container, link: &Link, queue: &str) -> Infallible {
+    let Container {
+        plan,
+        topology,
+        services,
+        ..
+    } = container;
+    if !plan.private {
+        return std::future::pending().await;
+    }
+    let bindings = topology
+        .with_private_queue(queue, &plan.queue, &plan.bindings)
+        .without_queues();
+    loop {
+        tokio::time::sleep(2 * services.rabbit.client().settings.heartbeat).await;
+        if let Err(CallError::Refused(_, text)) = bindings.declare(link).await {
+            tracing::error!(listener = plan.id, "{text}");
         }
     }
 }

@@ -53,6 +53,11 @@ impl<'a> Flight<'a> {
         self.flying.is_empty()
     }
 
+    /// Whether the broker has answered any message on this channel.
+    pub(super) fn has_landed(&self) -> bool {
+        self.published > self.flying.len() as u64
+    }
+
     pub(super) fn oldest(&self) -> Option<Instant> {
         self.flying.values().next().map(|flying| flying.since)
     }

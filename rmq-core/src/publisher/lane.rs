@@ -88,7 +88,7 @@ impl Lane {
                 End::Idle => return,
                 End::Failed(error) => {
                     let cause = flight.cause(error).await;
-                    self.recover(&link, cause, flight.into_unanswered()).await;
+                    self.recover(&link, cause, flight).await;
                 }
             }
         }
@@ -207,13 +207,21 @@ impl Lane {
     }
 
     /// Decides the fate of the messages that a failed channel left unanswered.
-    async fn recover(&mut self, link: &Link, cause: CallError, mut unanswered: Vec<Entry>) {
+    async fn recover(&mut self, link: &Link, cause: CallError, flight: Flight<'_>) {
+        let exchange_existed = flight.has_landed();
+        let mut unanswered = flight.into_unanswered();
+        // The broker drops the confirms that it owes when it closes a channel. So those before the
+        // message that it refused may be in queues, and only the last is surely not among them.
+        let in_doubt = match cause {
+            CallError::Lost(_) => unanswered.len(),
+            CallError::Refused(CallError::NOT_FOUND, _) if !exchange_existed => 0,
+            CallError::Refused(..) => unanswered.len().saturating_sub(1),
+        };
+        unanswered[..in_doubt]
+            .iter_mut()
+            .for_each(|entry| entry.maybe_delivered = true);
         match cause {
-            CallError::Lost(_) => {
-                unanswered
-                    .iter_mut()
-                    .for_each(|entry| entry.maybe_delivered = true);
-            }
+            CallError::Lost(_) => {}
             CallError::Refused(CallError::NOT_FOUND, text) => {
                 if !self.repair(link).await {
                     let error = SendError::Unroutable(text);
@@ -223,7 +231,12 @@ impl Lane {
                 }
             }
             CallError::Refused(_, text) if unanswered.len() == 1 => {
-                unanswered.remove(0).resolve(Err(SendError::Refused(text)));
+                // The fault is in this message, so every attempt at it was refused alike.
+                let entry = Entry {
+                    maybe_delivered: false,
+                    ..unanswered.remove(0)
+                };
+                entry.resolve(Err(SendError::Refused(text)));
             }
             CallError::Refused(..) => self.suspects += unanswered.len() + 1,
         }

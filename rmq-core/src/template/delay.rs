@@ -27,6 +27,10 @@ impl Client {
             return invalid("a ttl would end its delay early; use one or the other");
         } else if outgoing.reply_by.is_some() {
             return invalid("a request cannot be delayed");
+        } else if !outgoing.mandatory {
+            return invalid(
+                "a delayed message is kept until it is routable, so it cannot be allowed to be unroutable",
+            );
         } else if !self.settings.declare {
             return invalid("a delay needs queues to be declared, and rmq.declare is false");
         }
@@ -45,7 +49,6 @@ impl Client {
         Ok(Outgoing {
             exchange,
             message,
-            mandatory: true,
             ..outgoing
         })
     }

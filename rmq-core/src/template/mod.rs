@@ -38,7 +38,7 @@ use crate::publisher::{Outgoing, SendError};
 ///
 /// ```
 /// # use rmq_core::prelude::*;
-/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # #[tokio::main] async fn main() -> Result<(), rmq_core::Error> {
 /// let app = App::new().set("rmq.url", "embedded").register(Queue::new("q.sums")).start().await?;
 /// let rabbit = app.rabbit();
 /// rabbit.convert_and_send("q.sums", &[1, 2]).header("unit", "kg").await?;
@@ -196,3 +196,15 @@ impl fmt::Debug for RabbitTemplate {
         f.debug_struct("RabbitTemplate").finish_non_exhaustive()
     }
 }
+
+macro_rules! into_error {
+    ($($source:ty),*) => {$(
+        impl From<$source> for Error {
+            fn from(error: $source) -> Self {
+                Self::Template(error.to_string())
+            }
+        }
+    )*};
+}
+
+into_error!(SendError, SendAllError, RequestError, ReceiveError);

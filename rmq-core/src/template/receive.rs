@@ -1,13 +1,15 @@
 //! Takes one message from a queue on demand.
 
 use std::fmt;
+use std::sync::Arc;
 
-use lapin::message::Delivery;
+use lapin::Channel;
 use tokio::time::timeout;
 
 use super::RabbitTemplate;
+use crate::backoff::Backoff;
 use crate::connection::{CallError, Link};
-use crate::message::{Message, Payload, check_short};
+use crate::message::{Message, Payload, check_short, names};
 use crate::retry::{self, Failure, Fate, Placement, Reason};
 use crate::text::Printable;
 use crate::topology::{Queue, is_dead_queue};
@@ -76,59 +78,85 @@ impl RabbitTemplate {
         else {
             return Ok(None);
         };
-        let Delivery {
-            data,
-            properties,
+        let (tag, route) = (
+            got.delivery_tag,
+            (got.exchange.clone(), got.routing_key.clone()),
+        );
+        let message = Message::received(got.delivery.data, got.delivery.properties);
+        let error = match self.0.converters.decode(&message) {
+            Ok(value) => {
+                settle(&link, &channel, tag).await;
+                return Ok(Some(value));
+            }
+            Err(error) => error,
+        };
+        let (exchange, routing_key) =
+            retry::original_route(&message, route.0.as_str(), route.1.as_str());
+        let (listener, attempt) = ("receive_and_convert", retry::attempt(&message));
+        let failure = Failure {
+            message: &message,
             exchange,
             routing_key,
-            delivery_tag,
-            ..
-        } = got.delivery;
-        let message = Message::received(data, properties);
-        let (result, settled) = match self.0.converters.decode(&message) {
-            Ok(value) => (Ok(Some(value)), true),
-            Err(error) => {
-                let (exchange, routing_key) =
-                    retry::original_route(&message, exchange.as_str(), routing_key.as_str());
-                let (listener, attempt) = ("receive_and_convert", retry::attempt(&message));
-                let failure = Failure {
-                    message: &message,
-                    exchange,
-                    routing_key,
-                    listener,
-                    attempt,
-                    error: &error,
-                };
-                let parked = self.park(&link, queue, &failure).await;
-                let (settled, kept_in) = (parked.is_some(), parked.unwrap_or_else(|| queue.into()));
-                (Err(ReceiveError::Undecodable { error, kept_in }), settled)
-            }
+            listener,
+            attempt,
+            error: &error,
         };
-        if settled {
-            link.parting(channel.basic_ack(delivery_tag, Default::default()))
-                .await;
-        }
-        link.close_channel(&channel).await;
-        result
+        let parked = self.park(link, channel, tag, queue, &failure).await;
+        Err(ReceiveError::Undecodable {
+            error,
+            kept_in: parked.unwrap_or_else(|| queue.into()),
+        })
     }
 
-    /// Left in its queue, the message would block every later receive, and a quorum queue would
-    /// drop it at the twentieth. Gives the queue that it was copied to.
-    async fn park(&self, link: &Link, queue: &str, failure: &Failure<'_>) -> Option<String> {
+    /// Left in its queue, the message would block every later receive. Gives the queue that it
+    /// has moved to, if it has.
+    async fn park(
+        &self,
+        link: Arc<Link>,
+        channel: Channel,
+        tag: u64,
+        queue: &str,
+        failure: &Failure<'_>,
+    ) -> Option<String> {
         if is_dead_queue(queue) || Queue::dead(queue).check().is_err() {
+            link.close_channel(&channel).await;
             return None;
         }
-        let (client, fate) = (self.client(), Fate::Dead(Reason::Undecodable));
-        let placement = Placement::new(queue, failure, fate, link.frame_max());
-        match placement
-            .place(&client.publisher, client.settings.declare)
-            .await
-        {
-            Ok(()) => Some(placement.queue.name),
-            Err(why) => {
-                tracing::error!(queue, "cannot park a message that does not decode: {why}");
-                None
-            }
+        let copy = Placement::new(
+            queue,
+            failure,
+            Fate::Dead(Reason::Undecodable),
+            link.frame_max(),
+        );
+        let (publisher, declare) = (
+            self.client().publisher.clone(),
+            self.client().settings.declare,
+        );
+        let Err(why) = copy.place(&publisher, declare).await else {
+            settle(&link, &channel, tag).await;
+            return Some(copy.queue.name);
+        };
+        tracing::error!(queue, "cannot park a message that does not decode: {why}");
+        if failure.message.header(names::DELIVERY_COUNT).is_none() {
+            link.close_channel(&channel).await;
+            return None;
         }
+        // A quorum queue is counting its deliveries and would drop it, so it is held instead.
+        tokio::spawn(async move {
+            let mut backoff = Backoff::new();
+            while channel.status().connected() {
+                backoff.pause().await;
+                if copy.place(&publisher, declare).await.is_ok() {
+                    settle(&link, &channel, tag).await;
+                }
+            }
+        });
+        None
     }
+}
+
+async fn settle(link: &Link, channel: &Channel, tag: u64) {
+    link.parting(channel.basic_ack(tag, Default::default()))
+        .await;
+    link.close_channel(channel).await;
 }

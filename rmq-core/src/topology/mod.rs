@@ -124,6 +124,13 @@ impl Topology {
         part
     }
 
+    pub(crate) fn without_queues(self) -> Self {
+        Self {
+            queues: BTreeMap::new(),
+            ..self
+        }
+    }
+
     /// Adds a private queue, bound as `bindings` say whichever queue they name.
     pub(crate) fn with_private_queue(
         &self,
