@@ -272,3 +272,30 @@ async fn past_the_memory_limit_publishers_wait_for_consumers() {
     publisher.expect(0, "connection.unblocked").await;
     until(|| broker.queues()[0].unacked == 2).await;
 }
+
+#[tokio::test]
+async fn queues_that_all_dead_letter_into_one_fanout_come_to_rest() {
+    for limit in ["x-max-length", "x-message-ttl"] {
+        let (broker, login) = ours(Broker::builder()).await;
+        let mut client = Client::confirming(&login).await;
+        let bind = |name: &str| {
+            let bind = method("queue.bind").with("queue", name);
+            bind.with("exchange", "amq.fanout")
+        };
+        for name in (0..30).map(|number| format!("q{number}")) {
+            let declare = queue(&name).argument("x-dead-letter-exchange", "amq.fanout");
+            let value = i64::from(limit == "x-message-ttl");
+            client.call(declare.argument(limit, value)).await;
+            client.call(bind(&name)).await;
+        }
+        client.call(queue("witness")).await;
+        client.call(bind("witness")).await;
+        client.confirm(publish("q0", "once")).await;
+        broker.advance(Duration::from_secs(1));
+
+        let queues = broker.queues();
+        let (witness, others) = queues.split_last().unwrap();
+        assert!((30..10_000).contains(&witness.ready), "{witness:?}");
+        assert!(others.iter().all(|queue| queue.ready == 0));
+    }
+}

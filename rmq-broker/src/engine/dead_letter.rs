@@ -26,6 +26,10 @@ impl Engine {
         let Some(settings) = &self.queues[id].settings.dead_lettering else {
             return;
         };
+        let old = &entry.message;
+        if !reason.follows_delivery() && !old.deaths.is_empty() && old.cascade.is_spent() {
+            return;
+        }
         let message = Arc::new(self.record_death(id, settings, entry, reason));
         if settings.at_least_once {
             let held = &mut self.queues[id].held;
@@ -109,6 +113,9 @@ impl Engine {
             &self.memory,
         );
         (message.deaths, message.failures) = (deaths, entry.failures);
+        if !reason.follows_delivery() {
+            message.cascade = old.cascade.share();
+        }
         message
     }
 
@@ -119,6 +126,13 @@ impl Engine {
         let mut targets = exchange
             .map(|id| self.route(*id, message))
             .unwrap_or_default();
+        if message.cascade.add(targets.queues.len()) {
+            tracing::warn!(
+                queue = ?self.queues[from].name,
+                exchange = ?message.exchange,
+                "one message has become too many dead letters; those that die again are dropped"
+            );
+        }
         targets
             .queues
             .retain(|id| !death::is_cycle(&message.deaths, &self.queues[*id].name));

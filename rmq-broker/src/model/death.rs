@@ -1,12 +1,17 @@
 //! The record of where and why a message was dead-lettered: the `x-death` header, and the rule
 //! that ends a cycle. The broker trusts its own record only, never a header from a publisher.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 
 use super::ids::Name;
 use crate::wire::{Field, put_entry};
+
+/// How many dead letters one message may become before those that die again are dropped.
+const MAX_CASCADE: usize = 10_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reason {
@@ -17,6 +22,11 @@ pub(crate) enum Reason {
 }
 
 impl Reason {
+    /// Whether a consumer had the message, so that it dies no faster than a client works.
+    pub(crate) fn follows_delivery(self) -> bool {
+        matches!(self, Self::Rejected | Self::DeliveryLimit)
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Rejected => "rejected",
@@ -94,4 +104,30 @@ pub(crate) fn is_cycle(history: &[Death], target: &str) -> bool {
         .iter()
         .take_while(|death| death.reason != Reason::Rejected);
     automatic.any(|death| &*death.queue == target)
+}
+
+/// Counts the dead letters that descend from one message. The cycle rule ends each path, but `n`
+/// queues that dead-letter into one fanout make `n!` paths.
+#[derive(Default)]
+pub(crate) struct Cascade(OnceLock<Arc<AtomicUsize>>);
+
+impl Cascade {
+    /// The same count, for a descendant. A message that never dies allocates none.
+    pub(crate) fn share(&self) -> Self {
+        Self(self.count().clone().into())
+    }
+
+    /// Says whether these are the ones that reach the limit.
+    pub(crate) fn add(&self, copies: usize) -> bool {
+        let before = self.count().fetch_add(copies, Relaxed);
+        before < MAX_CASCADE && self.is_spent()
+    }
+
+    pub(crate) fn is_spent(&self) -> bool {
+        self.count().load(Relaxed) >= MAX_CASCADE
+    }
+
+    fn count(&self) -> &Arc<AtomicUsize> {
+        self.0.get_or_init(Arc::default)
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::death::Death;
+use super::death::{Cascade, Death};
 use super::exception::{Result, precondition_failed};
 use super::ids::Name;
 use super::memory::{Charge, Gauge};
@@ -28,6 +28,7 @@ pub(crate) struct Message {
     pub(crate) ttl: Option<Duration>,
     /// The latest first.
     pub(crate) deaths: Box<[Death]>,
+    pub(crate) cascade: Cascade,
     /// Failed deliveries from the quorum queues that dead-lettered it.
     pub(crate) failures: u32,
     _charge: Charge,
@@ -53,6 +54,7 @@ impl Message {
             persistent: properties.is_persistent(),
             ttl: None,
             deaths: Box::default(),
+            cascade: Cascade::default(),
             failures: 0,
         }
     }
