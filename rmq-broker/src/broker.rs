@@ -7,11 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::task::JoinHandle;
+use tokio::task::JoinSet;
 
 use crate::builder::Builder;
 use crate::engine::{ConnectionInfo, Message, QueueInfo};
 use crate::error::Error;
+#[cfg(feature = "management")]
+use crate::management;
 use crate::server::{self, Shared};
 
 /// A running broker. It lives on the tokio runtime that started it, and stops when dropped.
@@ -19,7 +21,7 @@ pub struct Broker {
     shared: Arc<Shared>,
     addr: SocketAddr,
     guest_password: String,
-    task: JoinHandle<()>,
+    tasks: JoinSet<()>,
 }
 
 impl Builder {
@@ -27,19 +29,14 @@ impl Builder {
     pub async fn start(self) -> Result<Broker, Error> {
         let (listener, addr) =
             listen(self.addr).map_err(|error| Error::listening(self.addr, error))?;
-        let guest_password = self
-            .config
-            .passwords
-            .get("guest")
-            .cloned()
-            .unwrap_or_default();
         let shared = Arc::new(Shared::new(self.config, listener));
-        let task = tokio::spawn(server::run(shared.clone(), self.timeouts));
+        let mut tasks = JoinSet::new();
+        tasks.spawn(server::run(shared.clone(), self.timeouts));
         Ok(Broker {
             shared,
             addr,
-            guest_password,
-            task,
+            guest_password: self.guest_password,
+            tasks,
         })
     }
 }
@@ -169,11 +166,52 @@ impl Broker {
     }
 }
 
+#[cfg(feature = "management")]
+impl Broker {
+    /// Serves RabbitMQ's management HTTP API and the web page until the broker is dropped. Gives
+    /// the address, which tells the port if `addr` has port 0.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), rmq_broker::Error> {
+    /// let mut broker = rmq_broker::Broker::start().await?;
+    /// let addr = broker.serve_management(([127, 0, 0, 1], 0).into()).await?;
+    /// println!("open http://{addr} as guest");
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn serve_management(&mut self, addr: SocketAddr) -> Result<SocketAddr, Error> {
+        let (listener, addr) = listen(addr).map_err(|error| Error::listening(addr, error))?;
+        self.tasks
+            .spawn(management::serve(listener, self.shared.clone(), self.addr));
+        Ok(addr)
+    }
+
+    /// Declares what a definitions file exported from RabbitMQ holds: all of it, or on an error
+    /// nothing. Gives a sentence for each thing in it that the broker does not honour.
+    ///
+    /// If the file changes the password of `guest`, [`Broker::url`] still has the old one.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), rmq_broker::Error> {
+    /// let broker = rmq_broker::Broker::start().await?;
+    /// let not_honoured = broker.import_definitions(r#"{"queues": [{"name": "orders"}]}"#)?;
+    /// assert!(not_honoured.is_empty());
+    /// assert_eq!(broker.queues()[0].name, "orders");
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn import_definitions(&self, json: impl AsRef<[u8]>) -> Result<Vec<String>, Error> {
+        management::import_file(&self.shared, json.as_ref()).map_err(Error::Definitions)
+    }
+}
+
 impl Drop for Broker {
     fn drop(&mut self) {
         self.shared.stop_listening();
         self.cut_connections();
-        self.task.abort();
+        self.tasks.abort_all();
     }
 }
 

@@ -4,7 +4,8 @@ use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use crate::engine::Config;
+use crate::engine::{Config, DEFAULT_USER};
+use crate::model::user::User;
 use crate::server::Timeouts;
 
 /// Settings for a [`Broker`](crate::Broker), from [`Broker::builder`](crate::Broker::builder).
@@ -13,6 +14,7 @@ use crate::server::Timeouts;
 pub struct Builder {
     pub(crate) addr: SocketAddr,
     pub(crate) config: Config,
+    pub(crate) guest_password: String,
     pub(crate) timeouts: Timeouts,
 }
 
@@ -21,6 +23,7 @@ impl Builder {
         Self {
             addr: (Ipv4Addr::LOCALHOST, 0).into(),
             config: Config::default(),
+            guest_password: "guest".to_owned(),
             timeouts: Timeouts::default(),
         }
     }
@@ -34,7 +37,11 @@ impl Builder {
     /// Adds a user, or changes a user's password. Every user may use every virtual host; `guest`
     /// always exists, and logs in from loopback only.
     pub fn user(mut self, name: impl Into<String>, password: impl Into<String>) -> Self {
-        self.config.passwords.insert(name.into(), password.into());
+        let (name, password) = (name.into(), password.into());
+        if name == DEFAULT_USER {
+            self.guest_password.clone_from(&password);
+        }
+        self.config.users.insert(name, User::new(password));
         self
     }
 
@@ -73,7 +80,7 @@ impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder")
             .field("addr", &self.addr)
-            .field("users", &self.config.passwords.keys())
+            .field("users", &self.config.users.keys())
             .field("vhosts", &self.config.vhosts)
             .finish_non_exhaustive()
     }

@@ -1,9 +1,9 @@
-//! Why a broker could not start.
+//! Why a broker could not start, or could not take its definitions.
 
 use std::net::SocketAddr;
 use std::{fmt, io};
 
-/// Why a broker could not start.
+/// Why a broker could not start, or could not take its definitions.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Error {
@@ -11,6 +11,9 @@ pub enum Error {
     PortTaken(SocketAddr),
     /// The address cannot be listened on for another reason.
     Listen(SocketAddr, io::Error),
+    /// What is wrong with a definitions file, of which nothing was applied.
+    #[cfg(feature = "management")]
+    Definitions(String),
 }
 
 impl Error {
@@ -33,6 +36,8 @@ impl fmt::Display for Error {
                 addr.ip()
             ),
             Self::Listen(addr, error) => write!(f, "cannot listen on {addr}: {error}"),
+            #[cfg(feature = "management")]
+            Self::Definitions(cause) => write!(f, "no definitions were applied: {cause}"),
         }
     }
 }

@@ -3,6 +3,8 @@
 //! Any AMQP client connects to it over TCP. A test can also look into its queues, skip time, and
 //! make it fail. It keeps nothing on disk and is no production broker.
 //!
+//! The `management` feature adds RabbitMQ's management HTTP API, definitions files and a web page.
+//!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), rmq_broker::Error> {
@@ -16,13 +18,15 @@
 //! # }
 //! ```
 
-// Imports point one way: broker → server → engine → model → wire.
+// Imports point one way: broker → management → server → engine → model → wire.
 mod broker;
 mod builder;
 mod engine;
 mod error;
 #[cfg(test)]
 mod fuzzing;
+#[cfg(feature = "management")]
+mod management;
 mod model;
 mod server;
 mod wire;

@@ -62,7 +62,7 @@ impl Engine {
         }
     }
 
-    fn is_alarmed(&self) -> bool {
+    pub(crate) fn is_alarmed(&self) -> bool {
         self.faults.block_publishers || self.memory.bytes() > self.config.memory_limit
     }
 

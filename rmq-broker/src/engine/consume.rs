@@ -102,6 +102,10 @@ impl Engine {
                 0 => usize::MAX,
                 limit => limit.into(),
             },
+            #[cfg(feature = "management")]
+            asked_prefetch: self.channels[channel].prefetch,
+            #[cfg(feature = "management")]
+            arguments: crate::wire::OwnedTable::new(consume.arguments.entries()),
             unacked: 0,
             cancelled: false,
             since: self.subscriptions,

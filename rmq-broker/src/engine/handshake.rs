@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::{DEFAULT_USER, Engine};
+use super::{DEFAULT_USER, Engine, RABBITMQ_VERSION};
 use crate::model::connection::{Capabilities, FRAME_MIN, Phase};
 use crate::model::exception::{Code, Result};
 use crate::model::ids::ConnectionId;
+use crate::model::user::User;
 use crate::wire::{
     ConnectionRequest, Field, MethodId, PROTOCOL_HEADER, Reply, Request, Table, put_entry,
 };
@@ -103,6 +104,17 @@ impl Engine {
         Ok(())
     }
 
+    /// The user, if the password is right and the user may log in from there.
+    pub(crate) fn authenticate(
+        &self,
+        name: &str,
+        password: &[u8],
+        is_local: bool,
+    ) -> Option<&User> {
+        let user = self.config.users.get(name)?;
+        (user.password.accepts(password) && (is_local || name != DEFAULT_USER)).then_some(user)
+    }
+
     fn log_in(
         &mut self,
         id: ConnectionId,
@@ -124,16 +136,21 @@ impl Engine {
         let name = client.get("connection_name").and_then(Field::as_text);
         connection.name = name.map(|name| String::from_utf8_lossy(name).into_owned());
 
+        #[cfg(feature = "management")]
+        {
+            connection.login = crate::model::connection::Login {
+                client_properties: crate::wire::OwnedTable::new(client.entries()),
+                mechanism: mechanism.to_owned(),
+                at: self.now,
+            };
+        }
+
         let (user, password) = credentials(mechanism, response)?;
-        let account = str::from_utf8(user)
-            .ok()
-            .and_then(|u| self.config.passwords.get_key_value(u));
         let is_local = connection.peer.ip().to_canonical().is_loopback();
-        match account {
-            Some((user, known))
-                if known.as_bytes() == password && (is_local || user != DEFAULT_USER) =>
-            {
-                connection.user = user.as_str().into();
+        match str::from_utf8(user) {
+            Ok(user) if self.authenticate(user, password, is_local).is_some() => {
+                let connection = &mut self.connections[id];
+                connection.user = user.into();
                 connection.phase = Phase::Tuning;
                 let (channel_max, frame_max, heartbeat) =
                     (CHANNEL_MAX, FRAME_MAX, HEARTBEAT_SECONDS);
@@ -197,7 +214,7 @@ fn server_properties() -> Vec<u8> {
             concat!("rmq-broker ", env!("CARGO_PKG_VERSION")),
         ),
         ("product", "RabbitMQ"),
-        ("version", "4.2.5"),
+        ("version", RABBITMQ_VERSION),
     ] {
         put_entry(&mut properties, name, Field::text(value));
     }
@@ -243,7 +260,9 @@ mod tests {
     #[test]
     fn only_guest_is_confined_to_loopback() {
         let mut config = Config::default();
-        config.passwords.insert("ada".into(), "secret".into());
+        config
+            .users
+            .insert("ada".into(), User::new("secret".into()));
         let mut engine = Engine::new(config, Duration::ZERO, 0);
         for (peer, response, admitted) in [
             ("192.0.2.1:1", "\0guest\0guest", false),

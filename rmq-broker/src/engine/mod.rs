@@ -13,6 +13,10 @@ mod faults;
 mod handshake;
 mod input;
 mod inspect;
+#[cfg(feature = "management")]
+mod manage;
+#[cfg(feature = "management")]
+mod operator;
 mod output;
 mod publish;
 mod queues;
@@ -21,7 +25,7 @@ mod route;
 mod settle;
 mod time;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use slotmap::SlotMap;
@@ -38,19 +42,26 @@ use crate::model::message;
 use crate::model::queue::Queue;
 pub(crate) use crate::model::timers::Time;
 use crate::model::timers::Timers;
+use crate::model::user::User;
 use crate::model::vhost::Vhost;
 use faults::Faults;
 use inspect::Recording;
 pub use inspect::{ConnectionInfo, Message, QueueInfo};
+#[cfg(feature = "management")]
+pub(crate) use manage::View;
+#[cfg(feature = "management")]
+pub(crate) use operator::{Draft, Got, Operator};
 pub(crate) use output::Link;
 
-const DEFAULT_VHOST: &str = "/";
-const DEFAULT_USER: &str = "guest";
+/// The release of RabbitMQ that the broker answers as.
+pub(crate) const RABBITMQ_VERSION: &str = "4.2.5";
+pub(crate) const DEFAULT_VHOST: &str = "/";
+pub(crate) const DEFAULT_USER: &str = "guest";
 
 /// Not `Debug`, since it holds passwords.
 #[derive(Clone)]
 pub(crate) struct Config {
-    pub(crate) passwords: HashMap<String, String>,
+    pub(crate) users: BTreeMap<String, User>,
     /// Those beside `/`.
     pub(crate) vhosts: Vec<String>,
     pub(crate) memory_limit: usize,
@@ -60,7 +71,7 @@ pub(crate) struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            passwords: [(DEFAULT_USER.to_owned(), "guest".to_owned())].into(),
+            users: [(DEFAULT_USER.to_owned(), User::new("guest".to_owned()))].into(),
             vhosts: Vec::new(),
             memory_limit: 2 << 30,
             record_published: false,
@@ -130,19 +141,21 @@ impl Engine {
             rng: fastrand::Rng::with_seed(seed),
         };
         engine.default_vhost = engine.ensure_vhost(DEFAULT_VHOST);
+        #[cfg(feature = "management")]
+        engine.describe_vhost(engine.default_vhost, Some("Default virtual host"), None);
         for name in vhosts {
             engine.ensure_vhost(&name);
         }
         engine
     }
 
-    fn find_vhost(&self, name: &str) -> Option<VhostId> {
+    pub(crate) fn find_vhost(&self, name: &str) -> Option<VhostId> {
         self.vhosts
             .iter()
             .find_map(|(id, vhost)| (&*vhost.name == name).then_some(id))
     }
 
-    fn ensure_vhost(&mut self, name: &str) -> VhostId {
+    pub(crate) fn ensure_vhost(&mut self, name: &str) -> VhostId {
         self.find_vhost(name).unwrap_or_else(|| {
             let id = self.vhosts.insert(Vhost::new(name));
             self.declare_standard_exchanges(id);

@@ -29,7 +29,7 @@ impl Engine {
     }
 
     /// The checks are in RabbitMQ's order, which decides the error when several would fail.
-    fn admit(&mut self, id: ChannelId) -> Result<Routed> {
+    pub(super) fn admit(&mut self, id: ChannelId) -> Result<Routed> {
         let content = &mut self.channels[id].content;
         let body = content.take_body();
         if content.immediate {

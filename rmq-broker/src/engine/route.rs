@@ -13,31 +13,50 @@ use crate::model::vhost::Vhost;
 
 impl Engine {
     pub(super) fn route(&self, start: ExchangeId, message: &Message) -> Targets {
+        self.route_watched(start, message, |_, _| {})
+    }
+
+    /// `watch` hears of each exchange whose bindings are asked, and of the alternate exchange that
+    /// it falls back on, if it does.
+    pub(super) fn route_watched(
+        &self,
+        start: ExchangeId,
+        message: &Message,
+        watch: impl FnMut(ExchangeId, Option<ExchangeId>),
+    ) -> Targets {
         let exchange = &self.exchanges[start];
         let vhost = &self.vhosts[exchange.vhost];
         let mut targets = if exchange.name.is_empty() {
             by_name(vhost, message)
         } else {
-            self.by_bindings(vhost, start, message)
+            self.by_bindings(vhost, start, message, watch)
         };
         targets.queues.sort_unstable();
         targets.queues.dedup();
         targets
     }
 
-    fn by_bindings(&self, vhost: &Vhost, start: ExchangeId, message: &Message) -> Targets {
+    fn by_bindings(
+        &self,
+        vhost: &Vhost,
+        start: ExchangeId,
+        message: &Message,
+        mut watch: impl FnMut(ExchangeId, Option<ExchangeId>),
+    ) -> Targets {
         let mut targets = Targets::default();
         let (mut found, mut pending, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
         let mut next = Some(start);
         while let Some(id) = next {
             let exchange = &self.exchanges[id];
             exchange.route(message, &mut found);
+            let mut alternate = None;
             if found.is_empty() {
-                let alternate = exchange
+                alternate = exchange
                     .alternate()
                     .and_then(|name| vhost.find_exchange(name));
                 found.extend(alternate.map(Destination::Exchange));
             }
+            watch(id, alternate);
             for destination in found.drain(..) {
                 match destination {
                     Destination::Queue(queue) => targets.queues.push(queue),

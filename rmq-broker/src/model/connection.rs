@@ -37,11 +37,22 @@ pub(crate) struct Capabilities {
     pub(crate) refusal: bool,
 }
 
+/// What only the management API shows of a login.
+#[cfg(feature = "management")]
+#[derive(Default)]
+pub(crate) struct Login {
+    pub(crate) client_properties: crate::wire::OwnedTable,
+    pub(crate) mechanism: String,
+    pub(crate) at: super::timers::Time,
+}
+
 pub(crate) struct Connection {
     pub(crate) peer: SocketAddr,
     pub(crate) phase: Phase,
     pub(crate) name: Option<String>,
     pub(crate) capabilities: Capabilities,
+    #[cfg(feature = "management")]
+    pub(crate) login: Login,
     pub(crate) user: Name,
     pub(crate) vhost: VhostId,
     pub(crate) frame_max: usize,
@@ -63,6 +74,8 @@ impl Connection {
             phase: Phase::Greeting,
             name: None,
             capabilities: Capabilities::default(),
+            #[cfg(feature = "management")]
+            login: Login::default(),
             user: Name::default(),
             vhost: VhostId::default(),
             frame_max: FRAME_MIN as usize,

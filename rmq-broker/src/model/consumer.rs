@@ -18,6 +18,11 @@ pub(crate) struct Consumer {
     pub(crate) no_ack: bool,
     pub(crate) priority: i64,
     pub(crate) prefetch: usize,
+    /// As the client asked for it: zero is no limit.
+    #[cfg(feature = "management")]
+    pub(crate) asked_prefetch: u16,
+    #[cfg(feature = "management")]
+    pub(crate) arguments: crate::wire::OwnedTable,
     pub(crate) unacked: usize,
     pub(crate) cancelled: bool,
     /// Orders consumers by when they subscribed.

@@ -143,6 +143,15 @@ impl Exchange {
         true
     }
 
+    /// Whether this one binding matches, by the very rules that [`Self::route`] applies.
+    #[cfg(feature = "management")]
+    pub(crate) fn matches(&self, binding: &Binding, message: &Message) -> bool {
+        let (mut alone, mut found) = (Self::new(self.name.clone(), self.vhost, self.kind), vec![]);
+        alone.bind(binding);
+        alone.route(message, &mut found);
+        !found.is_empty()
+    }
+
     /// Adds the destination of each binding that matches. One may come more than once.
     pub(crate) fn route(&self, message: &Message, found: &mut Vec<Destination>) {
         let keys = message.keys.iter();

@@ -19,4 +19,5 @@ pub(crate) mod message;
 pub(crate) mod queue;
 pub(crate) mod timers;
 mod topic;
+pub(crate) mod user;
 pub(crate) mod vhost;

@@ -12,6 +12,10 @@ pub(crate) struct Vhost {
     pub(crate) queues: HashMap<Name, QueueId>,
     /// The channels that await direct replies, by address.
     pub(crate) reply_addresses: HashMap<Name, ChannelId>,
+    #[cfg(feature = "management")]
+    pub(crate) description: String,
+    #[cfg(feature = "management")]
+    pub(crate) tags: Vec<String>,
 }
 
 impl Vhost {
@@ -21,6 +25,10 @@ impl Vhost {
             exchanges: HashMap::new(),
             queues: HashMap::new(),
             reply_addresses: HashMap::new(),
+            #[cfg(feature = "management")]
+            description: String::new(),
+            #[cfg(feature = "management")]
+            tags: Vec::new(),
         }
     }
 

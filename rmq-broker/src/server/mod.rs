@@ -14,7 +14,7 @@ pub(crate) use shared::Shared;
 pub(crate) use watchdog::Timeouts;
 
 /// The pause after a failed accept, which most often means that file descriptors have run out.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+pub(crate) const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Runs until it is dropped, and takes the connections' tasks with it.
 pub(crate) async fn run(shared: Arc<Shared>, timeouts: Timeouts) {

@@ -38,6 +38,11 @@ impl<'a> Field<'a> {
         Self::new(b'l', big_endian)
     }
 
+    #[cfg(feature = "management")]
+    pub(crate) fn double(big_endian: &'a [u8; 8]) -> Self {
+        Self::new(b'd', big_endian)
+    }
+
     pub(crate) fn timestamp(big_endian: &'a [u8; 8]) -> Self {
         Self::new(b'T', big_endian)
     }

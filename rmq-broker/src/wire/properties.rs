@@ -44,6 +44,12 @@ impl<'a> Properties<'a> {
         self.headers.unwrap_or_default()
     }
 
+    /// The values by position in the property list, and the headers apart.
+    #[cfg(feature = "management")]
+    pub(crate) fn parts(&self) -> ([Option<&'a [u8]>; COUNT], Option<Table<'a>>) {
+        (self.values, self.headers)
+    }
+
     pub(crate) fn is_persistent(&self) -> bool {
         self.values[DELIVERY_MODE] == Some(&[2])
     }

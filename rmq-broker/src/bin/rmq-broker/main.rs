@@ -1,5 +1,8 @@
 //! The `rmq-broker` command: runs a broker until it is interrupted.
 
+#[cfg(feature = "management")]
+mod management_options;
+
 use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr};
 use std::process::ExitCode;
@@ -15,6 +18,9 @@ struct Options {
     /// The port to listen on; 0 takes a free one
     #[arg(long, default_value_t = 5672)]
     port: u16,
+    #[cfg(feature = "management")]
+    #[command(flatten)]
+    management: management_options::ManagementOptions,
     /// The address to listen on; guest logs in from loopback only
     #[arg(long, value_name = "IP", default_value_t = Ipv4Addr::LOCALHOST.into())]
     bind: IpAddr,
@@ -67,13 +73,14 @@ async fn run(options: Options) -> Result<(), Box<dyn std::error::Error>> {
         builder = builder.vhost(vhost);
     }
     let broker = builder.start().await?;
+    // No client is served before this task waits, so none sees the broker without its definitions.
+    #[cfg(feature = "management")]
+    let (broker, page) = options.management.apply(broker, options.bind).await?;
     // A closed standard output is no reason to stop serving.
-    writeln!(
-        std::io::stdout(),
-        "rmq-broker is listening on amqp://{}",
-        broker.addr()
-    )
-    .ok();
+    let mut out = std::io::stdout();
+    writeln!(out, "rmq-broker is listening on amqp://{}", broker.addr()).ok();
+    #[cfg(feature = "management")]
+    writeln!(out, "its management page and API are at http://{page}").ok();
     Ok(interrupted().await?)
 }
 

@@ -1,0 +1,51 @@
+// Calls the management API. The login lasts as long as the tab, and is sent by this script alone:
+// the browser never caches it, so it cannot attach it to another site's request.
+
+const PATIENCE_MS = 20_000;
+const LOGIN = 'rmq-broker-login';
+
+/** The API has turned the login down. */
+export class LoginRefused extends Error {}
+
+/** @returns {boolean} */
+export const hasLogin = () => sessionStorage.getItem(LOGIN) !== null;
+
+/** @returns {void} */
+export const forgetLogin = () => sessionStorage.removeItem(LOGIN);
+
+/** @param {string} user @param {string} password @returns {Promise<void>} */
+export async function logIn(user, password) {
+  const bytes = new TextEncoder().encode(`${user}:${password}`);
+  sessionStorage.setItem(LOGIN, btoa(String.fromCharCode(...bytes)));
+  try {
+    await call('GET', ['whoami']);
+  } catch (error) {
+    forgetLogin();
+    throw error;
+  }
+}
+
+/**
+ * @param {string} method @param {string[]} segments @param {object} [body] An object, or a file.
+ * @param {string} [query] @returns {Promise<any>}
+ */
+export async function call(method, segments, body, query = '') {
+  // A browser resolves these within a path, however they are escaped, and would reach something else.
+  if (segments.some((segment) => segment === '.' || segment === '..')) {
+    throw new Error('A browser cannot address the names "." and "..".');
+  }
+  const response = await fetch(`api/${segments.map(encodeURIComponent).join('/')}${query}`, {
+    method,
+    credentials: 'omit',
+    headers: { authorization: `Basic ${sessionStorage.getItem(LOGIN)}`, 'content-type': 'application/json' },
+    body: body instanceof Blob ? body : JSON.stringify(body),
+    signal: AbortSignal.timeout(PATIENCE_MS),
+  }).catch(() => {
+    throw new Error('The broker does not answer.');
+  });
+  const text = await response.text();
+  const answer = text ? JSON.parse(text) : null;
+  if (response.ok) return answer;
+  if (answer?.error === 'not_authorized') throw new LoginRefused('The user or password is wrong.');
+  throw new Error([answer?.reason ?? response.statusText].flat().join(': '));
+}
