@@ -105,16 +105,16 @@ impl Operator<'_> {
             .values()
             .next_back()
             .filter(|_| unacked.len() > held);
-        Ok(newest.map(|delivery| {
-            let queue = &self.engine.queues[delivery.queue];
+        Ok(newest.and_then(|delivery| {
+            let queue = self.engine.queues.get(delivery.queue)?;
             let (redelivered, properties) = delivery.entry.presented_by(queue.settings.kind);
-            Got {
+            Some(Got {
                 tag: delivery.tag,
                 message: delivery.entry.message.clone(),
                 redelivered,
                 properties: properties.into_owned(),
                 remaining: queue.backlog.len(),
-            }
+            })
         }))
     }
 

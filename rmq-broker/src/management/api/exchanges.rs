@@ -5,9 +5,8 @@ use serde_json::{Value, json};
 use crate::engine::{Engine, Operator, View};
 use crate::management::call::{Answer, Call};
 use crate::management::fields::{Object, table_json};
-use crate::management::refusal::{Refusal, Result, bad};
-use crate::model::exception::Code;
-use crate::model::exchange::{Exchange, ExchangeType};
+use crate::management::refusal::{Refusal, Result};
+use crate::model::exchange::Exchange;
 use crate::wire::{ChannelRequest, DeclareExchange};
 
 pub(in crate::management) fn definition(view: View<'_>, exchange: &Exchange) -> Value {
@@ -71,11 +70,6 @@ pub(in crate::management) fn show(engine: &mut Engine, call: &Call) -> Result<An
 
 pub(in crate::management) fn put(engine: &mut Engine, call: &Call) -> Result<Answer> {
     let (vhost, body) = (call.target_vhost(engine)?, call.body()?);
-    if let Some(kind) = body.short("type")?
-        && ExchangeType::parse(kind).is_err_and(|error| error.code != Code::NotImplemented)
-    {
-        return Err(bad(format!("invalid exchange type '{kind}'")));
-    }
     let existed = find(engine, call).is_ok();
     declare(
         engine.operator(vhost, &call.caller.name),

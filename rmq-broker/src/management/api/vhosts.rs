@@ -69,7 +69,15 @@ pub(in crate::management) fn put(engine: &mut Engine, call: &Call) -> Result<Ans
             "rmq-broker has no tracing, and no default queue type but classic",
         ));
     }
-    declare(engine, call.segment("vhost"), body).map(|()| Answer::declared(existed))
+    let name = call.segment("vhost");
+    declare(engine, name, body)?;
+    // As on RabbitMQ, whoever creates a virtual host is permitted everything in it.
+    if !existed && let Some(user) = engine.users_mut().get_mut(&call.caller.name) {
+        user.rights
+            .permissions
+            .insert(name.to_owned(), [".*"; 3].map(str::to_owned));
+    }
+    Ok(Answer::declared(existed))
 }
 
 pub(in crate::management) fn delete(engine: &mut Engine, call: &Call) -> Result<Answer> {

@@ -53,7 +53,11 @@ pub(super) fn put_user(engine: &mut Engine, name: &str, entry: Object<'_>) -> Re
         name.to_owned(),
         User {
             password,
-            rights: Rights { tags, ..rights },
+            rights: Rights {
+                tags,
+                everywhere: false,
+                ..rights
+            },
         },
     );
     Ok(notes)

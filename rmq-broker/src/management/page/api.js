@@ -27,9 +27,9 @@ export async function logIn(user, password) {
 
 /**
  * @param {string} method @param {string[]} segments @param {object} [body] An object, or a file.
- * @param {string} [query] @returns {Promise<any>}
+ * @param {string} [query] @returns {Promise<string>} The answer as it came.
  */
-export async function call(method, segments, body, query = '') {
+export async function send(method, segments, body, query = '') {
   // A browser resolves these within a path, however they are escaped, and would reach something else.
   if (segments.some((segment) => segment === '.' || segment === '..')) {
     throw new Error('A browser cannot address the names "." and "..".');
@@ -44,8 +44,11 @@ export async function call(method, segments, body, query = '') {
     throw new Error('The broker does not answer.');
   });
   const text = await response.text();
-  const answer = text ? JSON.parse(text) : null;
-  if (response.ok) return answer;
+  if (response.ok) return text;
+  const answer = JSON.parse(text || 'null');
   if (answer?.error === 'not_authorized') throw new LoginRefused('The user or password is wrong.');
   throw new Error([answer?.reason ?? response.statusText].flat().join(': '));
 }
+
+/** @param {Parameters<typeof send>} request @returns {Promise<any>} */
+export const call = async (...request) => JSON.parse((await send(...request)) || 'null');

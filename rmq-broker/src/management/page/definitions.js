@@ -1,12 +1,13 @@
 // The definitions section: export to a file, and import with a list of what was not honoured.
 
-import { call } from './api.js';
+import { call, send } from './api.js';
 import { $, notice, show } from './dom.js';
 import { actions, onSubmit } from './forms.js';
 import { store } from './store.js';
 
 actions.export = async () => {
-  const json = JSON.stringify(await call('GET', ['definitions']), null, 2);
+  // Parsing it would round large numbers.
+  const json = await send('GET', ['definitions']);
   const href = URL.createObjectURL(new Blob([json], { type: 'application/json' }));
   Object.assign(document.createElement('a'), { href, download: 'definitions.json' }).click();
   URL.revokeObjectURL(href);
