@@ -8,6 +8,7 @@ mod differential;
 mod faults;
 mod handshake;
 mod limits;
+mod management;
 mod messages;
 mod routing;
 mod target;

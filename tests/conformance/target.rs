@@ -51,7 +51,7 @@ pub fn login_to(broker: &Broker, vhost: &str) -> Login {
 /// through the management API, on the port after the AMQP one.
 pub struct RabbitMq {
     pub login: Login,
-    management: String,
+    pub management: String,
 }
 
 impl RabbitMq {
@@ -109,7 +109,7 @@ impl Drop for RabbitMq {
     }
 }
 
-fn base64(bytes: &[u8]) -> String {
+pub fn base64(bytes: &[u8]) -> String {
     const DIGITS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     let quad = |chunk: &[u8]| {
         let bits = (0..3).fold(0, |bits, i| {
