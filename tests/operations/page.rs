@@ -6,7 +6,7 @@ use rmq_tests::{Browser, Fixture, Seen, eventually};
 use serde_json::json;
 
 use crate::access::mount;
-use crate::support::{letter, queue_with, serve};
+use crate::support::{letter, park, parked, queue_with, serve};
 
 const HOSTILE: &str = "<img src=x onerror=window.hacked=1><script>window.hacked=1</script>";
 
@@ -104,4 +104,28 @@ async fn a_mounted_console_asks_for_its_token_then_searches_pauses_and_resumes()
     browser.resize(380, 800).await;
     let overflows = "return document.documentElement.scrollWidth > innerWidth";
     assert_eq!(browser.run(overflows).await, false);
+}
+
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
+async fn a_page_left_open_does_not_use_up_a_letters_deliveries() {
+    let (f, seen) = (Fixture::new().await, Seen::<u32>::default());
+    let queue = queue_with(&f, [letter(1, "down")]).await;
+    for _ in 0..4 {
+        assert_eq!(parked(&f, &queue, &[]).await, [1]);
+    }
+    let (_app, site) = serve(f.app().register(seen.listener().queue(&queue))).await;
+    let browser = Browser::start().await;
+    browser.open(&site.url("/")).await;
+    browser
+        .until_text("#dead-status", "Read 1 of 1 letter ")
+        .await;
+    park(&f, &queue, [letter(2, "down")]).await;
+    browser
+        .until_text("#dead-status", "The queue has 2 now")
+        .await;
+    browser.click("[data-action=read]").await;
+    browser
+        .until_text("#dead-status", "Read 2 of 2 letters")
+        .await;
 }

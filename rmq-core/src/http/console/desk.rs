@@ -3,6 +3,7 @@
 //! Both run in the background, so no request waits for a long queue; the page polls their progress.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use crate::admin::DeadLetter;
 use crate::admin::report::{Filter, Survey, timestamp};
 use crate::admin::sweep::{Action, Sweep, Watch};
 use crate::listener::Container;
-use crate::message::unique_id;
+use crate::message::{names, unique_id};
 use crate::sync::lock;
 
 const SAMPLES_PER_GROUP: u64 = 50;
@@ -60,6 +61,8 @@ struct Task {
     order: Option<Order>,
     watch: Watch,
     found: Mutex<Found>,
+    /// The most times that any of the letters had been looked at before.
+    looks: AtomicI64,
     /// When it ended, and the error that ended it.
     end: Mutex<Option<(String, Option<String>)>>,
 }
@@ -135,6 +138,7 @@ impl Desk {
             order,
             watch: Watch::until(self.service.stopping.child_token()),
             found: Mutex::default(),
+            looks: AtomicI64::new(0),
             end: Mutex::default(),
         });
         match task.order {
@@ -178,12 +182,16 @@ impl Task {
     ) {
         let (rabbit, queue) = (&service.services.rabbit, &*container.plan.queue.name);
         let key = self.order.as_ref().and_then(|order| order.letter.as_ref());
+        let wanted = |letter: &DeadLetter| {
+            let count = letter.message().header(names::DELIVERY_COUNT);
+            let looks = count.and_then(|count| count.as_i64()).unwrap_or(0);
+            self.looks.fetch_max(looks, Ordering::Relaxed);
+            self.filter.matches(letter) && key.is_none_or(|key| *key == key_of(letter))
+        };
         let sweep = Sweep {
             client: rabbit.client(),
             queue,
-            wanted: &|letter| {
-                self.filter.matches(letter) && key.is_none_or(|k| *k == key_of(letter))
-            },
+            wanted: &wanted,
             limit: self.order.as_ref().map(|order| order.limit),
             watch: &self.watch,
         };
@@ -222,6 +230,7 @@ impl Task {
             "id": self.id,
             "search": self.filter.search.as_deref().unwrap_or_default(),
             "progress": progress,
+            "looks": self.looks.load(Ordering::Relaxed),
             "stopped": self.watch.stop.is_cancelled(),
             "ended": ended,
             "error": error.flatten(),

@@ -16,7 +16,8 @@
  * @typedef {{group: string, reason: string, error: string, count: number, oldest: ?string,
  *   newest: ?string}} Group
  * @typedef {{id: string, search: string, progress: {total: number, read: number, done: number},
- *   stopped: boolean, ended: ?string, error: ?string, groups: Group[], ungrouped: number}} Task
+ *   looks: number, stopped: boolean, ended: ?string, error: ?string, groups: Group[],
+ *   ungrouped: number}} Task
  * @typedef {{key: string, id: ?string, error: string, attempts: number, listener: string,
  *   exchange: string, routing_key: string, failed_at: ?string,
  *   properties: Record<string, string | number>, headers: Record<string, string>,

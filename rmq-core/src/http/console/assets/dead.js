@@ -12,10 +12,15 @@ import { groupViews } from './groups.js';
  *   lettersOf: string, search: ?string}} View
  */
 
-/** A queue up to this long is read again unasked; a longer one costs the broker too much. */
+/** A queue up to this long may be read again unasked; a longer one costs the broker too much. */
 const SHORT_QUEUE = 2000;
-/** In seconds: between readings while the depth changes, and while it does not. */
-const [SOON, RARELY] = [2, 30];
+/**
+ * Each reading counts as a delivery, and a broker policy may drop a letter after some of those.
+ * A page that is left open must not use them up.
+ */
+const MOST_LOOKS = 4;
+/** In seconds. */
+const BETWEEN_READINGS = 2;
 const REPLAY_SHOWN_FOR = 20;
 
 const searchBox = /** @type {HTMLInputElement} */ (byId('search'));
@@ -54,9 +59,13 @@ function needsReading({ reading, replay }) {
   if (isBusy() || now === null || document.hidden) return false;
   if (!reading?.ended) return true;
   if (replay?.ended && replay.ended > reading.ended) return true;
-  const age = secondsSince(reading.ended);
-  const changed = now !== reading.progress.total || reading.error !== null;
-  return now <= SHORT_QUEUE && (changed ? age > SOON : now > 0 && age > RARELY);
+  const isDue = secondsSince(reading.ended) > BETWEEN_READINGS;
+  return isDue && now !== reading.progress.total && keepsUp(reading, now);
+}
+
+/** Whether a change of depth is read unasked. @param {Task} reading @param {number} now */
+function keepsUp(reading, now) {
+  return now === 0 || (now <= SHORT_QUEUE && reading.looks < MOST_LOOKS && !reading.error);
 }
 
 /** Asks the service for all that is needed to draw. @param {Overview} overview */
@@ -114,13 +123,13 @@ function readingStatus(reading) {
   const { read, total, done } = reading.progress;
   const share = `${number(read)} of ${counted(total, 'letter')}`;
   if (isRunning(reading)) return working(total ? `Read ${share}…` : 'Waiting for the queue…', reading);
-  if (total === 0 && !depth()) return null;
+  if (total === 0 && !depth() && !reading.error) return null;
   const now = depth() ?? total;
   return h('div', { class: 'status' },
     h('span', {},
       `Read ${share} `, when(reading.ended), '.',
       reading.search && ` ${number(done)} with “${reading.search}”.`,
-      now !== total && now > SHORT_QUEUE && ` There are ${number(now)} now.`),
+      now !== total && !keepsUp(reading, now) && h('b', {}, ` The queue has ${number(now)} now.`)),
     button('read', '', { class: 'small' }, 'Read again'),
     (reading.groups.length > 1) && button('replayAll', '', { class: 'small' }, `Replay all ${number(done)}`));
 }
