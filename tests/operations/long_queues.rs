@@ -1,6 +1,6 @@
 //! Dead queues of many pages: order, memory, crashes, and two readers at once.
 //!
-//! `RMQ_TEST_LETTERS` sets their length; the default is just over what one consumer may hold.
+//! `RMQ_TEST_LETTERS` sets their length.
 
 use std::collections::BTreeSet;
 
@@ -8,11 +8,9 @@ use rmq_tests::{Fixture, Process, Seen, eventually};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::support::{COMMAND, Letter, command, letter, park, parked, queue_with, rmq, serve};
-
-fn length() -> u32 {
-    std::env::var("RMQ_TEST_LETTERS").map_or(3000, |length| length.parse().unwrap())
-}
+use crate::support::{
+    COMMAND, Letter, command, length, letter, park, parked, queue_with, rmq, serve,
+};
 
 async fn long_queue(f: &Fixture, length: u32) -> String {
     let error = |n: u32| ["no stock for order", "no address for order"][n as usize % 2];

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::process::Stdio;
+use std::time::Duration;
 
 use axum::body::{Body, to_bytes};
 use axum::http::{HeaderMap, Request};
@@ -17,6 +18,11 @@ use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
 pub(crate) const COMMAND: &str = env!("CARGO_BIN_EXE_command");
+
+/// How long a long queue is. The default is over the 2,000 that one consumer may hold.
+pub(crate) fn length() -> u32 {
+    std::env::var("RMQ_TEST_LETTERS").map_or(3000, |length| length.parse().unwrap())
+}
 
 /// A dead letter as rmq writes one.
 pub(crate) struct Letter {
@@ -122,8 +128,9 @@ pub(crate) async fn run(command: &mut tokio::process::Command, input: &[u8]) -> 
     let mut stdin = child.stdin.take().unwrap();
     // The command may stop reading at a bad line.
     let feed = async move { drop(stdin.write_all(input).await) };
-    let (_, output) = tokio::join!(feed, soon("the command", child.wait_with_output()));
-    let output = output.unwrap();
+    let limit = Duration::from_secs(60) + Duration::from_millis(2) * length();
+    let (_, output) = tokio::join!(feed, tokio::time::timeout(limit, child.wait_with_output()));
+    let output = output.expect("the command did not end").unwrap();
     Ran {
         code: output.status.code().unwrap(),
         out: String::from_utf8(output.stdout).unwrap(),
