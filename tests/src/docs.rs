@@ -15,6 +15,7 @@ pages! {
     configuration: "docs/configuration.md",
     guarantees: "docs/guarantees.md",
     listeners: "docs/listeners.md",
+    management: "docs/management.md",
     operations: "docs/operations.md",
     performance: "docs/performance.md",
     retry: "docs/retry.md",

@@ -2,18 +2,27 @@
 //!
 //! Whatever has finished is sent together, with no timer: one `multiple` ack for the unbroken
 //! run from the oldest delivery, and single acks for those behind one that is still open.
+//! The one exception is a delivery that only awaits the confirm of its copy: those behind
+//! it wait a moment for that, as an ack for each costs more than handling them did.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use lapin::Channel;
 use lapin::options::{BasicAckOptions, BasicRejectOptions};
 use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
 
 use crate::connection::{CallError, Link};
 
+/// The longest that acks wait for a confirm.
+const PATIENCE: Duration = Duration::from_millis(20);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Verdict {
+    /// No verdict yet, but an ack will follow a confirm.
+    Soon,
     Ack,
     Requeue,
 }
@@ -31,27 +40,38 @@ struct Ledger {
     /// Every tag above this is open.
     highest: u64,
     open_below: BTreeSet<u64>,
+    /// The open tags that are worth waiting for.
+    soon: BTreeSet<u64>,
 }
 
 impl Ledger {
+    /// Takes from `verdicts` those that are to be sent now.
     fn settle(&mut self, verdicts: &mut Vec<(u64, Verdict)>) -> Vec<Frame> {
-        verdicts.sort_unstable();
-        let mut frames = Vec::new();
-        for (tag, verdict) in verdicts.drain(..) {
-            if tag > self.highest {
-                self.open_below.extend(self.highest + 1..tag);
-                self.highest = tag;
-            } else {
-                self.open_below.remove(&tag);
+        let soon = verdicts.extract_if(.., |(_, verdict)| *verdict == Verdict::Soon);
+        self.soon.extend(soon.map(|(tag, _)| tag));
+        verdicts.sort();
+        let (mut frames, mut taken) = (Vec::new(), 0);
+        for &(tag, verdict) in verdicts.iter() {
+            let oldest = self
+                .open_below
+                .first()
+                .map_or(self.highest + 1, |open| *open);
+            if tag != oldest && self.soon.contains(&oldest) {
+                break;
             }
-            let oldest = self.open_below.first().is_none_or(|open| *open > tag);
+            taken += 1;
+            self.soon.remove(&tag);
+            self.open_below.remove(&tag);
+            self.open_below.extend(self.highest + 1..tag);
+            self.highest = self.highest.max(tag);
             match (verdict, frames.last_mut()) {
                 (Verdict::Requeue, _) => frames.push(Frame::Requeue(tag)),
-                (Verdict::Ack, Some(Frame::AckUpTo(last))) if oldest => *last = tag,
-                (Verdict::Ack, _) if oldest => frames.push(Frame::AckUpTo(tag)),
-                (Verdict::Ack, _) => frames.push(Frame::Ack(tag)),
+                (_, Some(Frame::AckUpTo(last))) if tag == oldest => *last = tag,
+                _ if tag == oldest => frames.push(Frame::AckUpTo(tag)),
+                _ => frames.push(Frame::Ack(tag)),
             }
         }
+        verdicts.drain(..taken);
         frames
     }
 }
@@ -63,7 +83,22 @@ pub(super) async fn settle(
     finished: &mut mpsc::UnboundedReceiver<(u64, Verdict)>,
 ) -> Result<(), CallError> {
     let (mut ledger, mut verdicts) = (Ledger::default(), Vec::new());
-    while finished.recv_many(&mut verdicts, usize::MAX).await > 0 {
+    let mut deadline = Instant::now();
+    loop {
+        if verdicts.is_empty() {
+            if finished.recv_many(&mut verdicts, usize::MAX).await == 0 {
+                return Ok(());
+            }
+            deadline = Instant::now() + PATIENCE;
+        } else if let Ok(0) | Err(_) =
+            timeout_at(deadline, finished.recv_many(&mut verdicts, usize::MAX)).await
+        {
+            ledger.soon.clear();
+        }
+        let frames = ledger.settle(&mut verdicts);
+        if !frames.is_empty() {
+            deadline = Instant::now() + PATIENCE;
+        }
         let send = |frame| async move {
             match frame {
                 Frame::AckUpTo(tag) => {
@@ -84,12 +119,9 @@ pub(super) async fn settle(
             }
         };
         // These are first polled in order, which is the order that they reach the wire in.
-        link.call(try_join_all(
-            ledger.settle(&mut verdicts).into_iter().map(send),
-        ))
-        .await?;
+        link.call(try_join_all(frames.into_iter().map(send)))
+            .await?;
     }
-    Ok(())
 }
 
 #[cfg(test)]
@@ -105,6 +137,23 @@ mod tests {
             |tags: &[u64]| ledger.settle(&mut tags.iter().map(|t| (*t, Verdict::Ack)).collect());
         assert_eq!(acks(&[2, 1, 3, 5]), [Frame::AckUpTo(3), Frame::Ack(5)]);
         assert_eq!(acks(&[6, 4, 7]), [Frame::AckUpTo(7)]);
+    }
+
+    #[test]
+    fn acks_wait_for_a_delivery_that_will_soon_be_acked_but_never_cover_it() {
+        let mut ledger = Ledger::default();
+        let mut verdicts = vec![
+            (1, Verdict::Ack),
+            (2, Verdict::Soon),
+            (3, Verdict::Ack),
+            (4, Verdict::Soon),
+            (5, Verdict::Ack),
+        ];
+        assert_eq!(ledger.settle(&mut verdicts), [Frame::AckUpTo(1)]);
+        verdicts.push((2, Verdict::Ack));
+        assert_eq!(ledger.settle(&mut verdicts), [Frame::AckUpTo(3)]);
+        ledger.soon.clear();
+        assert_eq!(ledger.settle(&mut verdicts), [Frame::Ack(5)]);
     }
 
     proptest! {

@@ -32,6 +32,9 @@ impl Container {
             delivery.ticket.ack();
             return None;
         }
+        if result.is_err() && !self.plan.retries_in_place() {
+            delivery.ticket.expect_ack();
+        }
         let mut follow_up = self.clone().follow_up(delivery, result).boxed();
         if self.plan.retries_in_place() {
             return follow_up.await;

@@ -55,6 +55,13 @@ impl Ticket {
         }
     }
 
+    /// Says that the ack only awaits a confirm.
+    pub(super) fn expect_ack(&self) {
+        if let Some(tag) = self.tag {
+            self.send(tag, Verdict::Soon);
+        }
+    }
+
     /// Gives back a message that was only prefetched.
     pub(super) fn requeue(self) {
         if let Some(tag) = self.tag {

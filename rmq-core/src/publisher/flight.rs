@@ -38,7 +38,12 @@ pub(super) struct Flight<'a> {
 
 impl<'a> Flight<'a> {
     pub(super) fn new(link: &'a Link, channel: Channel) -> Self {
-        let (flying, answers) = Default::default();
+        // A set that has polled all its futures wakes itself, and tokio then wakes a second thread.
+        // One future that is never woken spares a lone publish that.
+        let (flying, answers) = (
+            BTreeMap::new(),
+            [std::future::pending().boxed()].into_iter().collect(),
+        );
         Self {
             link,
             channel: Arc::new(channel),
@@ -94,10 +99,7 @@ impl<'a> Flight<'a> {
 
     /// The next answer; never, while nothing is flying.
     pub(super) async fn answer(&mut self) -> Answer {
-        match self.answers.next().await {
-            Some(answer) => answer,
-            None => std::future::pending().await,
-        }
+        self.answers.select_next_some().await
     }
 
     /// Gives a message's sender its outcome. An error means that the channel is gone.
@@ -146,7 +148,8 @@ impl<'a> Flight<'a> {
     /// reason, which a publish onto the already closed channel does not get to see.
     pub(super) async fn cause(&mut self, mut cause: CallError) -> CallError {
         let remaining = async {
-            while let Some(answer) = self.answers.next().await {
+            while self.answers.len() > 1 {
+                let answer = self.answer().await;
                 if let Err(refusal @ CallError::Refused(..)) = self.land(answer) {
                     cause = refusal;
                 }

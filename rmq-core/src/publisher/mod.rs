@@ -79,7 +79,9 @@ impl Publisher {
         let room = match self.room.clone().try_acquire_many_owned(size) {
             Ok(room) => room,
             Err(_) => {
-                match timeout_at(deadline, self.room.clone().acquire_many_owned(size)).await {
+                // Boxed, to keep a rare wait out of the future of every send.
+                let wait = timeout_at(deadline, self.room.clone().acquire_many_owned(size));
+                match Box::pin(wait).await {
                     Ok(Ok(room)) => room,
                     _ => {
                         return Err(SendError::NotSent(

@@ -1,4 +1,4 @@
-//! History one job: never over itself, in phase, and on past its own errors and panics.
+//! Runs one job: never over itself, in phase, and on past its own errors and panics.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -116,7 +116,7 @@ impl Runner {
         }
     }
 
-    /// History the job once, as run number `count` or else the next, and logs a failure.
+    /// Runs the job once, as run number `count` or else the next, and logs a failure.
     pub(crate) async fn run(&self, count: Option<u64>) -> HandlerResult {
         let mut last = self.count.lock().await;
         *last = count.unwrap_or(*last + 1);

@@ -139,12 +139,12 @@ impl RabbitTemplate {
         })
     }
 
-    async fn dispatch(
+    fn dispatch(
         &self,
         outgoing: Outgoing,
         options: &Options,
         turn: Option<oneshot::Sender<()>>,
-    ) -> Result<(), SendError> {
+    ) -> impl Future<Output = Result<(), SendError>> {
         let timeout = options
             .timeout
             .unwrap_or(self.client().settings.send_timeout);
@@ -152,7 +152,7 @@ impl RabbitTemplate {
             turn,
             ..self.chain(Instant::now() + timeout, options)
         };
-        chain.run(options.apply(outgoing)).await
+        chain.run(options.apply(outgoing))
     }
 
     /// Sends a listener's reply like any message, but mandatory only if `reply` says so.

@@ -12,7 +12,7 @@ use super::{Destination, RabbitTemplate, Sending};
 use crate::publisher::SendError;
 
 /// Unconfirmed messages from one call.
-const WINDOW: usize = 2048;
+const WINDOW: usize = 1024;
 
 /// The messages of a [`RabbitTemplate::convert_and_send_all`] that failed. The rest were sent.
 #[derive(Clone, Debug, PartialEq, Eq)]

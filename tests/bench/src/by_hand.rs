@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use lapin::options::{BasicAckOptions, BasicConsumeOptions};
+use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicPublishOptions};
 use lapin::{BasicProperties, Channel, Connection, Consumer};
 use tokio::sync::{Mutex, mpsc};
 
@@ -52,7 +52,7 @@ fn persistent() -> BasicProperties {
         .with_content_type("application/json".into())
 }
 
-/// Publishes, and waits for the confirm if the channel has them.
+/// Publishes, and waits for the confirm if the channel has them. A message with an id is mandatory.
 async fn send(
     channel: &Channel,
     queue: &str,
@@ -63,7 +63,10 @@ async fn send(
     let confirm = channel.basic_publish(
         "".into(),
         queue.into(),
-        Default::default(),
+        BasicPublishOptions {
+            mandatory: properties.message_id().is_some(),
+            immediate: false,
+        },
         &body,
         properties,
     );
@@ -94,10 +97,18 @@ pub async fn consume(run: &Run, ack_every: u64) -> Result<Measurement> {
     }
 }
 
-pub async fn publish(run: &Run, at_once: usize) -> Result<Measurement> {
+/// With `like_rmq`, the broker is given what rmq gives it: a mandatory message with an id and a time.
+pub async fn publish(run: &Run, at_once: usize, like_rmq: bool) -> Result<Measurement> {
     let channel = &open(&run.url, true).await?;
-    let publish =
-        |id| async move { send(channel, QUEUE, &Order::new(id, run.size), persistent()).await };
+    let publish = |id| async move {
+        let mut properties = persistent();
+        if like_rmq {
+            properties = properties
+                .with_message_id(format!("{id:036}").into())
+                .with_timestamp(1_800_000_000);
+        }
+        send(channel, QUEUE, &Order::new(id, run.size), properties).await
+    };
     if at_once == 1 {
         return one_at_a_time(run.count, publish).await;
     }

@@ -25,7 +25,7 @@ pub enum Work {
     SendToHandler,
     Idle { listeners: usize },
     LapinConsume { ack_every: u64 },
-    LapinPublish { at_once: usize },
+    LapinPublish { at_once: usize, like_rmq: bool },
     LapinRequest { confirms: bool },
     LapinSendToHandler,
     Amqprs,
@@ -101,10 +101,20 @@ pub fn all() -> Vec<Case> {
     ];
     let publishers = |at_once| {
         [
-            ("lapin", LapinPublish { at_once }),
+            (
+                "lapin",
+                LapinPublish {
+                    at_once,
+                    like_rmq: false,
+                },
+            ),
             ("convert_and_send", Send { at_once }),
             ("convert_and_send_all", SendAll),
         ]
+    };
+    let like_rmq = LapinPublish {
+        at_once: 1000,
+        like_rmq: true,
     };
     let failures = [
         ("no failures", listener(1, Handler::Note)),
@@ -117,7 +127,16 @@ pub fn all() -> Vec<Case> {
     ];
     let mut cases = vec![
         case("consume", 100_000, 250, &consumers),
-        case("publish, 1,000 at once", 100_000, 250, &publishers(1000)),
+        case(
+            "publish, 1,000 at once",
+            100_000,
+            250,
+            &[
+                &publishers(1000)[..],
+                &[("lapin, mandatory, with id and time", like_rmq)],
+            ]
+            .concat(),
+        ),
         case(
             "latency of one send at a time",
             3000,

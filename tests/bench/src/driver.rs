@@ -100,7 +100,7 @@ async fn turn(mut run: Run) -> Result<Measurement> {
     declare().await?;
     let (full_before, full_after) = run.work.queue_is_full();
     if full_before {
-        by_hand::publish(&run, (32_000_000 / run.size).min(1000)).await?;
+        by_hand::publish(&run, (32_000_000 / run.size).min(1000), false).await?;
     }
 
     let mut command = Command::new(std::env::current_exe()?);

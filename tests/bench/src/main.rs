@@ -56,7 +56,9 @@ async fn contend(run: Run) -> Result<()> {
             Work::SendToHandler => with_rmq::send_to_handler(&run).await,
             Work::Idle { listeners } => with_rmq::idle(&run, listeners).await,
             Work::LapinConsume { ack_every } => by_hand::consume(&run, ack_every).await,
-            Work::LapinPublish { at_once } => by_hand::publish(&run, at_once).await,
+            Work::LapinPublish { at_once, like_rmq } => {
+                by_hand::publish(&run, at_once, like_rmq).await
+            }
             Work::LapinRequest { confirms } => by_hand::request(&run, confirms).await,
             Work::LapinSendToHandler => by_hand::send_to_handler(&run).await,
             Work::Amqprs => peers::amqprs(&run).await,
