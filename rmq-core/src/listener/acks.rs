@@ -1,9 +1,9 @@
 //! The one place where a channel's deliveries are settled.
 //!
-//! Whatever has finished is sent together, with no timer: one `multiple` ack for the unbroken
-//! run from the oldest delivery, and single acks for those behind one that is still open.
-//! The one exception is a delivery that only awaits the confirm of its copy: those behind
-//! it wait a moment for that, as an ack for each costs more than handling them did.
+//! Whatever has finished is sent together: one `multiple` ack for the unbroken run from the oldest
+//! delivery, and single acks for those behind one that is still open. A lone ack goes at once. An
+//! ack costs the broker more than a delivery does, so in two cases acks wait a moment for company:
+//! when others have only just gone, and behind a delivery that only awaits its copy's confirm.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -16,6 +16,8 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::connection::{CallError, Link};
 
+/// The longest that acks wait after the last ones.
+const SPACING: Duration = Duration::from_millis(2);
 /// The longest that acks wait for a confirm.
 const PATIENCE: Duration = Duration::from_millis(20);
 
@@ -76,14 +78,16 @@ impl Ledger {
     }
 }
 
-/// Settles until every ticket of the subscription is gone, or the channel is.
+/// Settles until every ticket of the subscription is gone, or the channel is. `enough` acks go
+/// at once, however soon after the last.
 pub(super) async fn settle(
     link: &Link,
     channel: &Channel,
+    enough: usize,
     finished: &mut mpsc::UnboundedReceiver<(u64, Verdict)>,
 ) -> Result<(), CallError> {
     let (mut ledger, mut verdicts) = (Ledger::default(), Vec::new());
-    let mut deadline = Instant::now();
+    let (mut deadline, mut spaced) = (Instant::now(), Instant::now());
     loop {
         if verdicts.is_empty() {
             if finished.recv_many(&mut verdicts, usize::MAX).await == 0 {
@@ -95,9 +99,18 @@ pub(super) async fn settle(
         {
             ledger.soon.clear();
         }
+        if Instant::now() < spaced {
+            let company = async {
+                while verdicts.len() < enough
+                    && finished.recv_many(&mut verdicts, usize::MAX).await > 0
+                {}
+            };
+            let _ = timeout_at(spaced, company).await;
+        }
         let frames = ledger.settle(&mut verdicts);
         if !frames.is_empty() {
-            deadline = Instant::now() + PATIENCE;
+            let now = Instant::now();
+            (deadline, spaced) = (now + PATIENCE, now + SPACING);
         }
         let send = |frame| async move {
             match frame {

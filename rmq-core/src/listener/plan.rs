@@ -112,6 +112,13 @@ impl Plan {
         results.into_iter().filter_map(Result::err).collect()
     }
 
+    /// How many finished messages may await their ack without starving the workers: a quarter of
+    /// what the prefetch holds beyond their needs.
+    pub(super) fn acks_at_once(&self) -> usize {
+        let in_hand = usize::from(self.concurrency) * self.batch.map_or(1, |batch| batch.size);
+        usize::from(self.prefetch).saturating_sub(in_hand) / 4
+    }
+
     /// How many earlier deliveries send a message to the dead queue. The margin allows for
     /// further crashes before the copy is confirmed.
     pub(super) fn parks_at(&self, topology: &Topology) -> i64 {

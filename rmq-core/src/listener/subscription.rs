@@ -95,6 +95,7 @@ impl Subscription {
         let mut settling = Box::pin(settle_all(
             link.clone(),
             channel,
+            container.plan.acks_at_once(),
             finished,
             closing,
             lost.clone(),
@@ -193,12 +194,13 @@ impl Subscription {
 async fn settle_all(
     link: Arc<Link>,
     channel: Channel,
+    enough: usize,
     mut finished: mpsc::UnboundedReceiver<(u64, Verdict)>,
     closing: CancellationToken,
     lost: CancellationToken,
 ) {
     tokio::select! {
-        _ = acks::settle(&link, &channel, &mut finished) => {}
+        _ = acks::settle(&link, &channel, enough, &mut finished) => {}
         () = link.dead() => {}
         () = lost.cancelled() => {}
     }
