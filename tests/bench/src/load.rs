@@ -173,8 +173,8 @@ impl Peer {
                     burst.extend_from_slice(&content);
                     let body = burst.len() - 1 - run.size;
                     burst[body..body + 8].copy_from_slice(&id.to_le_bytes());
-                    sent += 1;
                 }
+                sent = run.count.min(sent + BURST);
                 self.write(&burst)?;
                 continue;
             }
