@@ -191,11 +191,12 @@ mod tests {
             clock,
             tasks,
         });
-        tokio::spawn(Runner::new(plan, services).follow(CancellationToken::new()));
+        let runner = tokio::spawn(Runner::new(plan, services).follow(CancellationToken::new()));
         let mut first = Vec::new();
         while first.len() < 4 {
             first.extend(starts.recv().await);
         }
+        runner.abort();
         first
     }
 
