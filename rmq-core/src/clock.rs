@@ -1,79 +1,52 @@
-//! The time that a listener waits in. It is real time, plus whatever a test has skipped.
+//! The time that listeners go by. It is real time, plus whatever a test has skipped.
 
-use std::collections::BTreeSet;
-use std::sync::Mutex;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::Notify;
-use tokio::time::Instant;
 
-use crate::sync::lock;
+/// A moment, as the time since 1970. Setting the machine's clock does not move it.
+pub(crate) type Time = Duration;
 
-#[derive(Default)]
 pub(crate) struct Clock {
-    state: Mutex<State>,
-    skipped: Notify,
-    hurried: Notify,
+    origin: (Instant, Time),
+    skipped_nanos: AtomicU64,
+    skip: Notify,
 }
 
-#[derive(Default)]
-struct State {
-    offset: Duration,
-    sleepers: BTreeSet<(Instant, u64)>,
-    next_id: u64,
-}
-
-struct Sleeper<'a>(&'a Clock, (Instant, u64));
-
-impl Drop for Sleeper<'_> {
-    fn drop(&mut self) {
-        lock(&self.0.state).sleepers.remove(&self.1);
+impl Default for Clock {
+    fn default() -> Self {
+        let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self {
+            origin: (Instant::now(), wall),
+            skipped_nanos: AtomicU64::new(0),
+            skip: Notify::new(),
+        }
     }
 }
 
 impl Clock {
-    /// Starts a sleep, which a test can see from this call on.
-    pub(crate) fn sleep(&self, duration: Duration) -> impl Future<Output = ()> {
-        let mut state = lock(&self.state);
-        state.next_id += 1;
-        let sleeper = Sleeper(
-            self,
-            (Instant::now() + state.offset + duration, state.next_id),
-        );
-        state.sleepers.insert(sleeper.1);
-        async move {
-            let Sleeper(clock, (deadline, _)) = &sleeper;
-            loop {
-                let skipped = clock.skipped.notified();
-                let left = *deadline - (Instant::now() + lock(&clock.state).offset);
-                if left.is_zero() || tokio::time::timeout(left, skipped).await.is_err() {
-                    return;
-                }
+    pub(crate) fn now(&self) -> Time {
+        let skipped = Duration::from_nanos(self.skipped_nanos.load(Ordering::SeqCst));
+        self.origin.1 + self.origin.0.elapsed() + skipped
+    }
+
+    pub(crate) async fn sleep_until(&self, deadline: Time) {
+        loop {
+            let skip = self.skip.notified();
+            let left = deadline.saturating_sub(self.now());
+            if left.is_zero() {
+                return;
             }
+            let _ = tokio::time::timeout(left, skip).await;
         }
     }
 
-    /// Waits for more work to gather; a test that wants everything finished cuts this short.
-    pub(crate) async fn linger(&self, duration: Duration) {
-        let _ = tokio::time::timeout(duration, self.hurried.notified()).await;
-    }
-}
-
-#[cfg(feature = "testing")]
-impl Clock {
+    #[cfg(feature = "testing")]
     pub(crate) fn advance(&self, duration: Duration) {
-        lock(&self.state).offset += duration;
-        self.skipped.notify_waiters();
-    }
-
-    pub(crate) fn hurry(&self) {
-        self.hurried.notify_waiters();
-    }
-
-    /// The time until the first sleeper is due; zero while one is due and has yet to wake.
-    pub(crate) fn next_deadline(&self) -> Option<Duration> {
-        let state = lock(&self.state);
-        let (deadline, _) = state.sleepers.first()?;
-        Some(*deadline - (Instant::now() + state.offset))
+        let nanos = duration.as_nanos().try_into().unwrap_or(u64::MAX);
+        let skipped = self.skipped_nanos.load(Ordering::SeqCst);
+        (self.skipped_nanos).store(skipped.saturating_add(nanos), Ordering::SeqCst);
+        self.skip.notify_waiters();
     }
 }

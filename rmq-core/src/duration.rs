@@ -52,6 +52,15 @@ pub(crate) fn format(duration: Duration) -> String {
     format!("{}{name}", nanos / unit)
 }
 
+/// For people: whole seconds, or from ten minutes on whole minutes.
+pub(crate) fn rough(duration: Duration) -> String {
+    format(match duration.as_secs() {
+        0 => duration,
+        seconds @ ..600 => Duration::from_secs(seconds),
+        seconds => Duration::from_mins(seconds / 60),
+    })
+}
+
 const fn short(text: &[u8]) -> Option<u128> {
     let Some((value, _, unit)) = number(text) else {
         return None;

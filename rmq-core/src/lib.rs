@@ -59,11 +59,11 @@ pub use async_trait::async_trait;
 pub use config::{Config, ConfigError};
 pub use error::Error;
 pub use handler::{
-    Ack, Context, Envelope, Extractor, HandlerError, HandlerResult, Interceptor, JobFn, JobOutput,
+    Ack, Context, Extractor, HandlerError, HandlerResult, Interceptor, JobFn, JobOutput,
     ListenerFn, Next, Output, Reply, ReplyBody, Setup, State, Tick,
 };
 pub use listener::{Listener, ListenerStatus, Listeners};
-pub use message::{Converter, Header, HeaderValue, Message, Payload};
+pub use message::{Converter, Envelope, Header, HeaderValue, Message, Payload};
 pub use publisher::{Outgoing, SendError};
 pub use rmq_macros::{component, components, listener, message, scheduled};
 pub use schedule::Job;

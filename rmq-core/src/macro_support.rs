@@ -78,3 +78,12 @@ pub const fn waits_mistake(text: &str) -> Option<&'static str> {
         Some(options::WAITS)
     }
 }
+
+/// The same for a `rate`.
+pub const fn rate_mistake(text: &str) -> Option<&'static str> {
+    if options::rate(text).is_some() {
+        None
+    } else {
+        Some(options::RATE)
+    }
+}

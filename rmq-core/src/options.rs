@@ -56,6 +56,10 @@ impl Options {
         (!value.is_empty()).then(|| value.to_owned())
     }
 
+    pub(crate) fn is(&self, name: &str, word: &str) -> bool {
+        (self.text(name)).is_some_and(|text| text.eq_ignore_ascii_case(word))
+    }
+
     /// `expected` tells what to write instead, if `parse` gives `None`.
     pub(crate) fn parse<T>(
         &mut self,
@@ -83,6 +87,15 @@ impl Options {
         let expected = format!("write a whole number from 1 to {most}");
         self.parse(name, &expected, |text| {
             text.parse().ok().filter(|n| (1..=most).contains(n))
+        })
+    }
+
+    /// A count, or `Some(None)` for the word.
+    pub(crate) fn count_or(&mut self, name: &str, word: &str) -> Option<Option<u16>> {
+        let expected = format!("write a whole number from 1 to {}, or {word:?}", u16::MAX);
+        self.parse(name, &expected, |text| match text.parse() {
+            Ok(count @ 1..) => Some(Some(count)),
+            _ => text.eq_ignore_ascii_case(word).then_some(None),
         })
     }
 
@@ -150,12 +163,59 @@ pub(crate) const fn waits(text: &str) -> Option<Waits> {
     None
 }
 
+pub(crate) const RATE: &str = "write a number of calls and a time, as in \"50/s\", \"600/m\" or \
+     \"100/10s\"; at least one a day";
+
+/// Reads the `rate` option as the time between two calls.
+pub(crate) const fn rate(text: &str) -> Option<Duration> {
+    let mut slash = 0;
+    while slash < text.len() && text.as_bytes()[slash] != b'/' {
+        slash += 1;
+    }
+    let (calls, Some((_, unit))) = (text.split_at(slash).0, text.split_at_checked(slash + 1))
+    else {
+        return None;
+    };
+    let time = match unit.trim_ascii().as_bytes() {
+        [b's' | b'S'] => Some(Duration::from_secs(1)),
+        [b'm' | b'M'] => Some(Duration::from_mins(1)),
+        [b'h' | b'H'] => Some(Duration::from_hours(1)),
+        [b'd' | b'D'] => Some(Duration::from_hours(24)),
+        // A bare number would be milliseconds, which nobody means here.
+        [.., b'0'..=b'9'] => None,
+        _ => period(unit),
+    };
+    match (u32::from_str_radix(calls.trim_ascii(), 10), time) {
+        (Ok(calls @ 1..), Some(time)) if time.as_secs() / calls as u64 <= 24 * 3600 => {
+            time.checked_div(calls)
+        }
+        _ => None,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn millis(text: &str) -> Option<Vec<u128>> {
         waits(text).map(|(waits, count)| waits[..count].iter().map(Duration::as_millis).collect())
+    }
+
+    #[test]
+    fn a_rate_is_calls_over_a_time() {
+        for (text, millis) in [
+            ("50/s", 20),
+            (" 600 / M ", 100),
+            ("100/10s", 100),
+            ("1/h", 3_600_000),
+        ] {
+            assert_eq!(rate(text), Some(Duration::from_millis(millis)), "{text}");
+        }
+        for text in [
+            "", "50", "0/s", "50/", "/s", "50/10", "1.5/s", "1/2d", "50/é",
+        ] {
+            assert_eq!(rate(text), None, "{text}");
+        }
     }
 
     #[test]

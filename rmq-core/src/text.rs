@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::error::Error;
 use std::fmt::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Any error that can cross tasks.
 pub type BoxError = Box<dyn Error + Send + Sync>;
@@ -46,10 +47,21 @@ pub(crate) fn error_chain(error: &(dyn Error + 'static)) -> String {
 }
 
 /// What a caught panic said.
-pub(crate) fn panic_text(panic: &(dyn Any + Send)) -> String {
+pub(crate) fn panic_text(panic: Box<dyn Any + Send>) -> String {
     let literal = panic.downcast_ref::<&str>().copied();
-    let text = literal.or_else(|| panic.downcast_ref::<String>().map(String::as_str));
-    format!("panicked: {}", text.unwrap_or("(no message)"))
+    match literal.or_else(|| panic.downcast_ref::<String>().map(String::as_str)) {
+        Some(text) => format!("panicked: {text}"),
+        None => {
+            // A value of any other type could panic again as it is dropped.
+            std::mem::forget(panic);
+            "panicked: (no message)".into()
+        }
+    }
+}
+
+/// Runs users' code, and gives what it said if it panics.
+pub(crate) fn unless_panic<T>(code: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(code)).map_err(panic_text)
 }
 
 /// At most `max` bytes of `text`, ending in `...` if any were cut.

@@ -25,14 +25,18 @@ use options::Kind;
 /// | `queue` | the queue; left out, `exchange` gets a private temporary one | |
 /// | `exchange`, `exchange_type`, `key`, `headers(..)` | a binding | topic, `#` |
 /// | `concurrency` | calls at once | 1 |
-/// | `prefetch` | unacknowledged messages held | 250 |
+/// | `prefetch` | unacknowledged messages held | `"auto"` |
 /// | `retry` | the waits between attempts, or `"none"` | `"1s, 10s, 1m"` |
+/// | `breaker` | the failures in a row that slow it to probes, or `"off"` | 12 |
+/// | `rate` | the most calls over all replicas, as `"50/s"` | none |
 /// | `timeout` | the limit on one call | none |
 /// | `queue_type`, `max_priority`, `ttl` | queue arguments | none |
-/// | `delivery_limit` | the limit that a quorum queue has | 20 |
+/// | `delivery_limit` | the limit that a quorum queue has from elsewhere | |
 /// | `id`, `auto_start` | its name, and whether it starts with the application | function's, true |
 /// | `declare` | whether to declare queues and bindings | true |
 /// | `ordered` | keep order across failures and replicas | false |
+/// | `ordered_by` | the same within each `"routing_key"`, `"header:NAME"` or JSON pointer | none |
+/// | `on_exhausted` | for an ordered listener, `"hold"` to keep trying | `"park"` |
 /// | `batch`, `batch_wait` | take a `Vec` of up to so many, waiting so long | off, 200 ms |
 /// | `send_to` | where a `Reply` goes without a `reply_to` | |
 /// | `ack` | `"manual"` to settle through an `Ack` | `"auto"` |
@@ -54,6 +58,7 @@ pub fn listener(options: TokenStream, item: TokenStream) -> TokenStream {
 /// | `cron`, `zone` | six fields in Spring's dialect, or `"-"` for never; an IANA time zone |
 /// | `initial_delay` | the time before the first run |
 /// | `singleton` | run on one replica only |
+/// | `catch_up` | run once, late, for ticks that were missed |
 /// | `id` | its name, instead of the function's |
 ///
 /// It takes exactly one of the first three. A duration is milliseconds as a number, or a string

@@ -22,25 +22,32 @@ enum Shape {
     Headers,
     Flag,
     Count(u16),
+    /// A count, or this word.
+    CountOr(&'static str),
     Word(&'static [&'static str]),
+    /// A built-in type of exchange, or a plugin's.
+    ExchangeType,
+    /// What gives a message its key.
+    Key,
     /// Checked at compile time by this `const fn` of rmq-core, which also reads it at start-up.
     Time(&'static str),
 }
 
-use Shape::{Count, Flag, Headers, List, Text, Time, Word};
+use Shape::{Count, CountOr, ExchangeType, Flag, Headers, Key, List, Text, Time, Word};
+
+const EXCHANGE_TYPES: [&str; 4] = ["direct", "fanout", "topic", "headers"];
 
 const LISTENER: &[(&str, Shape)] = &[
     ("queue", Text),
     ("exchange", Text),
-    (
-        "exchange_type",
-        Word(&["direct", "fanout", "topic", "headers"]),
-    ),
+    ("exchange_type", ExchangeType),
     ("key", List),
     ("headers", Headers),
     ("concurrency", Count(u16::MAX)),
-    ("prefetch", Count(u16::MAX)),
+    ("prefetch", CountOr("auto")),
     ("retry", Time("waits_mistake")),
+    ("breaker", CountOr("off")),
+    ("rate", Time("rate_mistake")),
     ("timeout", Time("period_mistake")),
     ("queue_type", Word(&["classic", "quorum"])),
     ("max_priority", Count(255)),
@@ -50,6 +57,8 @@ const LISTENER: &[(&str, Shape)] = &[
     ("auto_start", Flag),
     ("declare", Flag),
     ("ordered", Flag),
+    ("ordered_by", Key),
+    ("on_exhausted", Word(&["park", "hold"])),
     ("batch", Count(u16::MAX)),
     ("batch_wait", Time("period_mistake")),
     ("send_to", Text),
@@ -66,6 +75,7 @@ const JOB: &[(&str, Shape)] = &[
     ("zone", Text),
     ("initial_delay", Time("duration_mistake")),
     ("singleton", Flag),
+    ("catch_up", Flag),
     ("id", Text),
 ];
 
@@ -228,14 +238,32 @@ impl Options {
             Expr::Unary(negative) => negative.to_token_stream().to_string(),
             _ => return Ok(value.into_token_stream()),
         };
+        let lower = text.to_ascii_lowercase();
         let expected = match shape {
             _ if text.contains("${") => None,
             Flag if text.parse::<bool>().is_err() => Some("`true` or `false`".to_owned()),
             Count(most) if !text.parse().is_ok_and(|count| (1..=most).contains(&count)) => {
                 Some(format!("a whole number from 1 to {most}"))
             }
-            Word(words) if !words.contains(&text.to_ascii_lowercase().as_str()) => {
-                Some(format!("one of {words:?}"))
+            CountOr(word) if lower != word && !matches!(text.parse(), Ok(1..=u16::MAX)) => Some(
+                format!("a whole number from 1 to {}, or {word:?}", u16::MAX),
+            ),
+            Word(words) if !words.contains(&lower.as_str()) => Some(format!("one of {words:?}")),
+            ExchangeType
+                if !EXCHANGE_TYPES.contains(&lower.as_str()) && !lower.starts_with("x-") =>
+            {
+                Some(format!(
+                    "one of {EXCHANGE_TYPES:?}, or a plugin's, as \"x-consistent-hash\""
+                ))
+            }
+            Key if lower != "routing_key"
+                && !lower.starts_with("header:")
+                && !text.starts_with('/') =>
+            {
+                Some(
+                    "\"routing_key\", \"header:NAME\", or a JSON pointer, as \"/customer/id\""
+                        .into(),
+                )
             }
             Time(check) if (name, text.as_str()) != ("timeout", "none") => {
                 let check = Ident::new(check, value.span());

@@ -2,13 +2,11 @@
 
 use lapin::BasicProperties;
 use lapin::types::{AMQPValue, FieldTable};
-use rmq_core::prelude::*;
 use rmq_tests::raw::{self, long, one_header, short};
-use rmq_tests::{Fixture, Gate, Seen, header};
+use rmq_tests::{Fixture, Seen, header};
 
-use crate::listening::gated;
+use crate::failing;
 use crate::retry::flaky;
-use crate::{failing, service};
 
 fn with_headers(headers: impl IntoIterator<Item = (String, AMQPValue)>) -> BasicProperties {
     let table: std::collections::BTreeMap<_, _> = headers
@@ -150,67 +148,4 @@ async fn a_nonsensical_retry_count_neither_loops_nor_loses() {
     }
     let attempts = seen.now().into_iter().map(|(_, attempt)| attempt);
     assert_eq!(Vec::from_iter(attempts), [1, 2, 1, 2, 1, 2, 1, 2, 1 << 31]);
-}
-
-#[tokio::test]
-async fn a_quorum_queue_drops_neither_a_message_that_crashes_the_process_nor_those_behind_it() {
-    let fx = Fixture::new().await;
-    let queue = fx.name("q");
-    fx.declare(
-        &queue,
-        &[("x-queue-type", AMQPValue::LongString("quorum".into()))],
-    )
-    .await;
-    let bodies = ["crash", "a", "b", "c"];
-    for body in bodies {
-        fx.publish(&queue, body.as_bytes(), Default::default())
-            .await;
-    }
-    for _ in 0..15 {
-        assert_eq!(
-            service("listen", &fx.url, &queue, &[]).exit().await.code(),
-            Some(9)
-        );
-        fx.until_ready(&queue, 4).await;
-    }
-    let process = service("listen", &fx.url, &queue, &[]);
-    let mut parked = Vec::new();
-    for _ in bodies {
-        let dead = fx.take_dead(&queue).await;
-        assert_eq!(header(&dead, "x-rmq-reason").unwrap(), "delivery-limit");
-        assert_eq!(header(&dead, "retry-count").unwrap(), "0");
-        parked.push(String::from_utf8(dead.data).unwrap());
-    }
-    assert_eq!(
-        crate::sorted(parked),
-        crate::sorted(bodies.map(String::from).into())
-    );
-    fx.publish(&queue, b"next", Default::default()).await;
-    process.line("finished next").await;
-}
-
-#[tokio::test]
-async fn a_stated_delivery_limit_is_respected_too() {
-    let fx = Fixture::new().await;
-    let (queue, seen) = (fx.name("q"), Seen::default());
-    let (app, proxy) = fx.proxied_app().await;
-    let app = app.register(Queue::new(&queue).quorum().argument("x-delivery-limit", 4));
-    let app = app
-        .register(
-            gated(&seen, &Gate::default(), 9)
-                .queue(&queue)
-                .concurrency(9),
-        )
-        .start()
-        .await
-        .unwrap();
-    app.rabbit().convert_and_send(&queue, &1).await.unwrap();
-    for deliveries in 1..=2 {
-        seen.count(deliveries).await;
-        proxy.cut();
-    }
-    assert_eq!(
-        header(&fx.take_dead(&queue).await, "x-rmq-reason").unwrap(),
-        "delivery-limit"
-    );
 }

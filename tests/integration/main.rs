@@ -2,11 +2,15 @@
 //! `RMQ_TEST_URL`; what uses a `TestApp` needs its time travel or its faults.
 
 mod batches;
+mod breaker;
 mod control;
+mod crashes;
 mod delay;
 mod discovery;
 mod extension;
+mod held;
 mod hostile;
+mod keys;
 mod kit;
 mod listening;
 mod manual_ack;
@@ -14,14 +18,17 @@ mod mistakes;
 mod ordered;
 mod outages;
 mod pika;
+mod rate;
 mod requests;
 mod retry;
 mod routing;
 mod schedules;
 mod sending;
 mod shutdown;
+mod supervision;
 mod topology;
 mod types;
+mod window;
 
 use rmq_core::prelude::*;
 use rmq_tests::Process;

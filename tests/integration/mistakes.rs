@@ -147,3 +147,38 @@ async fn one_listeners_keys_beat_its_attribute_which_beats_the_defaults() {
         ["a.wait.1s", "b.wait.2s", "c.wait.3s"]
     );
 }
+
+#[tokio::test]
+async fn options_of_pace_and_order_that_cannot_work_are_named() {
+    let listener = |queue: &str| Listener::new(|_: u32| async {}).queue(queue).id(queue);
+    let app = App::new()
+        .register(listener("a").rate("50"))
+        .register(listener("b").ordered_by("customer"))
+        .register(listener("c").on_exhausted("hold"))
+        .register(
+            listener("d")
+                .ordered(true)
+                .on_exhausted("hold")
+                .retry("none"),
+        )
+        .register(listener("e").breaker("never").option("prefetch", 0))
+        .register(
+            listener("f")
+                .exchange("x")
+                .exchange_type("x-consistent-hash"),
+        )
+        .register(Exchange::custom("y", "hash"));
+    let error = app.start().await.unwrap_err().to_string();
+    for cause in [
+        "as in \"50/s\"",
+        "a JSON pointer such as",
+        "needs `ordered` or `ordered_by`",
+        "so `retry` needs one",
+        "or \"off\"",
+        "or \"auto\"",
+        "the binding's key is its weight",
+        "which begins with `x-`",
+    ] {
+        assert!(error.contains(cause), "{cause} is not in {error}");
+    }
+}

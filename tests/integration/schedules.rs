@@ -162,3 +162,37 @@ async fn a_singleton_that_is_cut_off_stops_before_another_takes_over() {
     drop((first, second));
     fx.delete(&format!("rmq.singleton.{name}")).await;
 }
+
+#[tokio::test]
+async fn a_singleton_that_catches_up_runs_once_for_the_ticks_of_an_outage() {
+    for catch_up in [true, false] {
+        let fx = Fixture::new().await;
+        let (app, proxy) = fx.proxied_app().await;
+        let (seen, id) = (
+            Seen::<chrono::DateTime<chrono::Utc>>::default(),
+            fx.name("job"),
+        );
+        let note = |seen: State<Seen<_>>| async move { seen.push(chrono::Utc::now()) };
+        let job = Job::new(note).cron("*/4 * * * * *").id(&id).singleton(true);
+        let _app = app
+            .state(seen.clone())
+            .register(job.catch_up(catch_up))
+            .start()
+            .await
+            .unwrap();
+        let first = seen.count(1).await[0];
+        // A cut, and then connections that fail slowly, so that no long pause builds up.
+        proxy.set(rmq_tests::Mode::BlackHole);
+        tokio::time::sleep(Duration::from_millis(8500)).await;
+        proxy.set(rmq_tests::Mode::Pass);
+        proxy.cut();
+        let offsets = seen
+            .count(3)
+            .await
+            .into_iter()
+            .map(|at| at.timestamp() - first.timestamp());
+        let on_tick = Vec::from_iter(offsets.map(|seconds| seconds >= 12 && seconds % 4 == 0));
+        assert_eq!(on_tick[1..3], [!catch_up, true], "{:?}", seen.now());
+        fx.delete(&format!("rmq.singleton.{id}")).await;
+    }
+}

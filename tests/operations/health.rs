@@ -104,3 +104,60 @@ async fn a_client_that_never_finishes_its_request_is_hung_up_on() {
         .unwrap();
     assert!(!answer.contains("200"), "{answer}");
 }
+
+#[tokio::test]
+async fn a_listener_whose_calls_are_all_stuck_is_named_and_not_ready() {
+    let (f, gate) = (Fixture::new().await, Gate::default());
+    let queue = f.name("q");
+    let hang = Listener::new(|_: u32, gate: State<Gate>| async move { gate.pass().await });
+    let job = Job::new(|gate: State<Gate>| async move { gate.pass().await });
+    let app = (f.app().set("rmq.stuck-after", 100).state(gate.clone()))
+        .register(hang.queue(&queue).id("hang").concurrency(2))
+        .register(
+            job.id("hung")
+                .fixed_delay(std::time::Duration::from_mins(1)),
+        );
+    let (app, site) = serve(app).await;
+    app.rabbit()
+        .convert_and_send(&queue, &1)
+        .message_id("first")
+        .await
+        .unwrap();
+    let is_named = async || {
+        let overview = site.api("overview").await;
+        overview["lanes"][0]["listener"]["stuck"][0]["message_id"] == "first"
+            && overview["jobs"][0]["stuck"] == true
+    };
+    eventually("the console to name the stuck calls", is_named).await;
+    assert_eq!(site.get("/health/ready").await.status, 200);
+    app.rabbit().convert_and_send(&queue, &2).await.unwrap();
+    until_ready_says(site, 503, "the listener hang is stuck").await;
+    let metrics = site.get("/metrics").await.text;
+    assert!(metrics.contains(&format!(
+        "rmq_calls_stuck{{listener=\"hang\",queue=\"{queue}\"}} 2"
+    )));
+    assert!(metrics.contains("rmq_job_stuck{job=\"hung\"} 1"));
+    gate.open();
+    until_ready_says(site, 200, "").await;
+}
+
+#[tokio::test]
+async fn an_open_breaker_shows_everywhere_and_leaves_the_service_ready() {
+    let f = Fixture::new().await;
+    let queue = f.name("q");
+    let failing = Listener::new(|_: u32| async { Err::<(), _>("the database is down") });
+    let (app, site) = serve(f.app().register(failing.queue(&queue).id("save"))).await;
+    app.rabbit()
+        .convert_and_send_all(&queue, 0..20)
+        .await
+        .unwrap();
+    until_ready_says(site, 200, "its breaker is open: the database is down").await;
+    assert_eq!(
+        site.api("overview").await["lanes"][0]["listener"]["status"],
+        "probing"
+    );
+    let metrics = site.get("/metrics").await.text;
+    assert!(metrics.contains(&format!(
+        "rmq_breaker_open{{listener=\"save\",queue=\"{queue}\"}} 1"
+    )));
+}

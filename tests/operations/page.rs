@@ -129,3 +129,34 @@ async fn a_page_left_open_does_not_use_up_a_letters_deliveries() {
         .until_text("#dead-status", "Read 2 of 2 letters")
         .await;
 }
+
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
+async fn a_held_key_is_shown_and_its_message_can_be_parked() {
+    let (f, seen) = (Fixture::new().await, Seen::<u32>::default());
+    let queue = f.name("q");
+    let book = Listener::new(|n: u32, seen: State<Seen<u32>>| async move {
+        (n > 0).then(|| seen.push(n)).ok_or("the account is locked")
+    });
+    let book = book
+        .queue(&queue)
+        .ordered_by("header:account")
+        .retry("20ms, 1s");
+    let (app, site) = serve(
+        f.app()
+            .state(seen.clone())
+            .register(book.on_exhausted("hold")),
+    )
+    .await;
+    let send = app.rabbit().convert_and_send_all(&queue, 0..3);
+    send.header("account", HOSTILE).await.unwrap();
+    let browser = Browser::start().await;
+    browser.open(&site.url("/")).await;
+    for text in [HOSTILE, "held", "the account is locked"] {
+        browser.until_text("#keys tbody", text).await;
+    }
+    browser.click("[data-action=park]").await;
+    browser.click("dialog .primary").await;
+    assert_eq!(seen.count(2).await, [1, 2]);
+    assert_eq!(f.take_dead(&queue).await.data, b"0");
+}

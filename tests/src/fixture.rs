@@ -7,13 +7,15 @@ use lapin::options::{BasicGetOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Connection};
 use rmq_broker::Broker;
-use rmq_core::App;
+use rmq_core::{App, RabbitTemplate};
 
 use crate::{Proxy, eventually, soon};
 
 /// The queues that rmq may have derived from a test's, to delete afterwards.
-const SUFFIXES: [&str; 9] = [
+const SUFFIXES: [&str; 11] = [
     "",
+    ".quarantine",
+    ".dead.dead",
     ".dead",
     ".wait.20ms",
     ".wait.50ms",
@@ -93,6 +95,22 @@ impl Fixture {
             .queue_declare(queue.into(), options, table)
             .await
             .unwrap();
+    }
+
+    /// Declares a quorum queue as another program, or release 0.1, would.
+    pub async fn declare_quorum(&self, queue: &str, more: &[(&str, AMQPValue)]) {
+        let quorum = ("x-queue-type", AMQPValue::LongString("quorum".into()));
+        self.declare(queue, &[&[quorum], more].concat()).await;
+    }
+
+    /// Sends values through a template of its own.
+    pub async fn fill<T: serde::Serialize>(
+        &self,
+        queue: &str,
+        values: impl IntoIterator<Item = T, IntoIter: Send>,
+    ) {
+        let rabbit = RabbitTemplate::connect(&self.url).await.unwrap();
+        rabbit.convert_and_send_all(queue, values).await.unwrap();
     }
 
     pub async fn delete(&self, queue: &str) {

@@ -3,7 +3,6 @@
 use chrono::{DateTime, Utc};
 
 use crate::message::{Converters, Message, Payload, names};
-use crate::retry;
 
 /// A parked message. One that another program put in the dead queue may lack any of these facts.
 #[derive(Clone, Debug)]
@@ -19,10 +18,10 @@ impl DeadLetter {
 
     /// How many attempts it had.
     pub fn attempts(&self) -> u32 {
-        retry::attempt(&self.message)
+        self.message.attempt(names::RETRY_COUNT)
     }
 
-    /// `exhausted`, `fatal`, `undecodable` or `delivery-limit`.
+    /// `exhausted`, `fatal`, `undecodable` or `crashed`; from release 0.1, also `delivery-limit`.
     pub fn reason(&self) -> &str {
         self.text(names::REASON)
     }

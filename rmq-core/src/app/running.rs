@@ -58,15 +58,8 @@ impl RunningApp {
         let rabbit = RabbitTemplate::new(client, blueprint.converters, blueprint.send_interceptors);
         let listeners = Listeners::new(plans.iter().map(|plan| (plan.id.clone(), plan.auto_start)));
         states.insert(listeners.clone());
-        let (clock, tasks, awaited, stopping) = Default::default();
-        let services = Arc::new(Services {
-            states,
-            rabbit,
-            config,
-            interceptors,
-            clock,
-            tasks,
-        });
+        let (awaited, stopping) = Default::default();
+        let services = Services::new(states, rabbit, config, interceptors);
         let containers = (plans.into_iter().zip(listeners.0.iter()))
             .map(|(plan, control)| {
                 Container::new(plan, control.clone(), services.clone(), topology.clone())
@@ -93,13 +86,16 @@ impl RunningApp {
         let app = app.serve().await?;
 
         app.connect().await?;
-        app.containers.iter().for_each(Container::spawn);
+        app.containers.iter().for_each(Container::start);
         if !topology.is_empty() {
             app.services
                 .tasks
                 .spawn(keep_declared(app.rabbit(), topology.clone()));
         }
         app.listeners.started().await;
+        for container in &app.containers {
+            container.dispatch(|dispatcher, now| dispatcher.started(now));
+        }
         summary::log(&app.containers, &app.jobs, &app.topology);
         #[cfg(feature = "http")]
         app.server.iter().for_each(|server| server.announce());

@@ -49,10 +49,10 @@ fn row(plan: &Plan, topology: &Topology) -> [String; 6] {
         ),
         plan.queue.name.clone(),
         list(bindings.collect(), "-"),
-        plan.concurrency.to_string(),
-        plan.prefetch.to_string(),
+        plan.rules.concurrency.to_string(),
+        (plan.rules.prefetch).map_or("auto".into(), |count| count.to_string()),
         list(
-            plan.retry
+            (plan.rules.retry.waits)
                 .iter()
                 .map(|wait| duration::format(*wait))
                 .collect(),

@@ -91,7 +91,7 @@ pub(super) struct Choice {
     #[arg(long, value_name = "TEXT", value_parser = NonEmpty::new(), help_heading = "Filters")]
     search: Option<String>,
     /// Why it was parked
-    #[arg(long, value_parser = REASONS.map(Reason::name), help_heading = "Filters")]
+    #[arg(long, value_parser = REASONS, help_heading = "Filters")]
     reason: Option<String>,
     /// A group that `rmq dead list` shows
     #[arg(long, value_parser = NonEmpty::new(), help_heading = "Filters")]
@@ -110,11 +110,13 @@ pub(super) struct Choice {
     pub(super) limit: Option<NonZeroU64>,
 }
 
-const REASONS: [Reason; 4] = [
-    Reason::Exhausted,
-    Reason::Fatal,
-    Reason::Undecodable,
-    Reason::DeliveryLimit,
+/// The last is on letters that release 0.1 parked.
+const REASONS: [&str; 5] = [
+    Reason::Exhausted.name(),
+    Reason::Fatal.name(),
+    Reason::Undecodable.name(),
+    Reason::Crashed.name(),
+    "delivery-limit",
 ];
 
 #[derive(Args)]

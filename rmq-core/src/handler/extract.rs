@@ -4,9 +4,12 @@ use std::any::type_name;
 use std::cell::Cell;
 use std::sync::Arc;
 
-use super::{Ack, Envelope, HandlerError, HandlerResult, Interceptor, State, States};
+use tokio::sync::Semaphore;
+
+use super::{Ack, HandlerError, HandlerResult, Interceptor, State, States};
 use crate::clock::Clock;
 use crate::config::Config;
+use crate::message::Envelope;
 use crate::sync::Tasks;
 use crate::template::RabbitTemplate;
 
@@ -18,6 +21,27 @@ pub(crate) struct Services {
     pub(crate) interceptors: Vec<Arc<dyn Interceptor>>,
     pub(crate) clock: Clock,
     pub(crate) tasks: Tasks,
+    /// One permit, for the one suspect of killing the process that may run at a time.
+    pub(crate) suspect: Semaphore,
+}
+
+impl Services {
+    pub(crate) fn new(
+        states: States,
+        rabbit: RabbitTemplate,
+        config: Config,
+        interceptors: Vec<Arc<dyn Interceptor>>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            states,
+            rabbit,
+            config,
+            interceptors,
+            clock: Clock::default(),
+            tasks: Tasks::default(),
+            suspect: Semaphore::new(1),
+        })
+    }
 }
 
 /// One run of a job.

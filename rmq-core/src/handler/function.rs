@@ -7,10 +7,8 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use super::{
-    Context, Envelope, Extractor, HandlerError, HandlerResult, Output, Role, Setup, States,
-};
-use crate::message::{Converters, Message, Payload};
+use super::{Context, Extractor, HandlerError, HandlerResult, Output, Role, Setup, States};
+use crate::message::{Converters, Envelope, Message, Payload};
 use crate::retry::Reason;
 use crate::text::panic_text;
 
@@ -208,11 +206,12 @@ fn decode<P: Payload>(converters: &Converters, message: &Message) -> HandlerResu
         .map_err(|why| HandlerError::because(Reason::Undecodable, why))
 }
 
-/// Makes a panic in users' code an ordinary failure.
+/// Makes a panic in users' code an ordinary failure. For that to cover a `Drop`, the value must be
+/// dropped inside `call`.
 pub(crate) fn caught<T>(
     call: impl Future<Output = HandlerResult<T>>,
 ) -> impl Future<Output = HandlerResult<T>> {
-    let failure = |panic: Box<_>| Err(HandlerError::new(panic_text(&*panic)));
+    let failure = |panic| Err(HandlerError::new(panic_text(panic)));
     AssertUnwindSafe(call)
         .catch_unwind()
         .map(move |result| result.unwrap_or_else(failure))

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
-use super::{Envelope, HandlerResult};
+use super::HandlerResult;
+use crate::message::Envelope;
 
 /// Code around the handling of every message. Add one with
 /// [`App::interceptor`](crate::App::interceptor).

@@ -1,7 +1,6 @@
 //! What listeners and jobs are made of: async functions, their parameters and their results.
 
 mod ack;
-mod envelope;
 mod error;
 mod extract;
 mod function;
@@ -10,7 +9,6 @@ mod output;
 mod state;
 
 pub use ack::Ack;
-pub use envelope::Envelope;
 pub use error::{HandlerError, HandlerResult};
 pub use extract::{Context, Extractor, Setup, Tick};
 pub(crate) use extract::{Role, Services};

@@ -9,7 +9,8 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::Service;
-use crate::listener::ListenerStatus;
+use crate::duration;
+use crate::listener::{Container, ListenerStatus};
 
 pub(super) fn routes(service: Arc<Service>) -> Router {
     Router::new()
@@ -24,7 +25,18 @@ async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, Json<Value>)
         true => StatusCode::OK,
         false => StatusCode::SERVICE_UNAVAILABLE,
     };
-    let body = json!({ "ready": problems.is_empty(), "problems": problems });
+    let mut body = json!({ "ready": problems.is_empty(), "problems": problems });
+    // The same process may serve an API, which an open breaker must not take out of service.
+    let warning = |container: &Arc<Container>| match container.control.status() {
+        status @ ListenerStatus::Probing(_) => {
+            Some(format!("the listener {} is {status}", container.plan.id))
+        }
+        _ => None,
+    };
+    let warnings: Vec<String> = service.containers.iter().filter_map(warning).collect();
+    if !warnings.is_empty() {
+        body["warnings"] = warnings.into();
+    }
     (status, Json(body))
 }
 
@@ -43,8 +55,15 @@ pub(super) fn problems(service: &Service) -> Vec<String> {
         let (plan, status) = (&container.plan, container.control.status());
         // Otherwise an application with such a listener would never be ready.
         let is_meant_to_rest = !plan.auto_start && !container.control.should_run();
-        if status != ListenerStatus::Consuming && !is_meant_to_rest {
+        if !container.control.is_subscribed() && !is_meant_to_rest {
             problems.push(format!("the listener {} is {status}", plan.id));
+        }
+        if container.dispatch(|d, _| d.snapshot().stuck.len()) >= plan.rules.concurrency {
+            let limit = duration::format(plan.rules.stuck_after);
+            problems.push(format!(
+                "the listener {} is stuck: every call has run for {limit}",
+                plan.id
+            ));
         }
     }
     problems

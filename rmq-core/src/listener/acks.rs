@@ -10,24 +10,17 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use lapin::Channel;
-use lapin::options::{BasicAckOptions, BasicRejectOptions};
-use tokio::sync::mpsc;
+use lapin::options::{BasicAckOptions, BasicNackOptions};
+use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, timeout_at};
 
+use super::dispatch::Verdict;
 use crate::connection::{CallError, Link};
 
 /// The longest that acks wait after the last ones.
-const SPACING: Duration = Duration::from_millis(2);
+pub(super) const SPACING: Duration = Duration::from_millis(2);
 /// The longest that acks wait for a confirm.
 const PATIENCE: Duration = Duration::from_millis(20);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Verdict {
-    /// No verdict yet, but an ack will follow a confirm.
-    Soon,
-    Ack,
-    Requeue,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Frame {
@@ -78,12 +71,12 @@ impl Ledger {
     }
 }
 
-/// Settles until every ticket of the subscription is gone, or the channel is. `enough` acks go
-/// at once, however soon after the last.
+/// Settles until there can be no more verdicts, or the channel is gone. `enough` acks go at once,
+/// however soon after the last, and none goes while another holds that lock.
 pub(super) async fn settle(
     link: &Link,
     channel: &Channel,
-    enough: usize,
+    enough: &Mutex<usize>,
     finished: &mut mpsc::UnboundedReceiver<(u64, Verdict)>,
 ) -> Result<(), CallError> {
     let (mut ledger, mut verdicts) = (Ledger::default(), Vec::new());
@@ -100,6 +93,7 @@ pub(super) async fn settle(
             ledger.soon.clear();
         }
         if Instant::now() < spaced {
+            let enough = *enough.lock().await;
             let company = async {
                 while verdicts.len() < enough
                     && finished.recv_many(&mut verdicts, usize::MAX).await > 0
@@ -125,12 +119,15 @@ pub(super) async fn settle(
                         .await
                 }
                 Frame::Requeue(tag) => {
+                    // From RabbitMQ 4.3, a nack does not count towards a delivery limit.
+                    let (multiple, requeue) = (false, true);
                     channel
-                        .basic_reject(tag, BasicRejectOptions { requeue: true })
+                        .basic_nack(tag, BasicNackOptions { multiple, requeue })
                         .await
                 }
             }
         };
+        let _no_resize = enough.lock().await;
         // These are first polled in order, which is the order that they reach the wire in.
         link.call(try_join_all(frames.into_iter().map(send)))
             .await?;

@@ -110,14 +110,18 @@ impl Listener {
         queue(name: impl ToString) => name;
         /// The exchange to bind the queue to.
         exchange(name: impl ToString) => name;
-        /// `"topic"`, `"direct"`, `"fanout"` or `"headers"`.
+        /// `"topic"`, `"direct"`, `"fanout"`, `"headers"`, or a plugin's, as `"x-consistent-hash"`.
         exchange_type(name: &str) => name;
         /// How many calls run at once.
         concurrency(calls: u16) => calls;
-        /// How many unacknowledged messages the listener holds.
+        /// Fixes how many unacknowledged messages the listener holds, instead of `"auto"`.
         prefetch(messages: u16) => messages;
         /// The waits between attempts, as `"1s, 2s, 4s"`, or `"none"`.
         retry(waits: &str) => waits;
+        /// `"off"`, or how many messages in a row must fail to slow the listener to probes.
+        breaker(failures: impl ToString) => failures;
+        /// The most calls over all replicas together, as `"50/s"` or `"600/m"`.
+        rate(calls: &str) => calls;
         /// The limit on one call.
         timeout(limit: Duration) => exact(limit);
         /// `"classic"` or `"quorum"`.
@@ -126,7 +130,7 @@ impl Listener {
         max_priority(priority: u8) => priority;
         /// How long a message may wait in the queue.
         ttl(ttl: Duration) => exact(ttl);
-        /// The delivery limit that the quorum queue has, if not RabbitMQ's default of 20.
+        /// The delivery limit that the quorum queue has from a policy or another program.
         delivery_limit(limit: u16) => limit;
         /// Names the listener in the configuration and to [`Listeners`](crate::Listeners).
         id(id: impl ToString) => id;
@@ -136,6 +140,10 @@ impl Listener {
         declare(on: bool) => on;
         /// Keeps queue order across failures and replicas.
         ordered(on: bool) => on;
+        /// Keeps order within each key: `"routing_key"`, `"header:NAME"` or a JSON pointer.
+        ordered_by(key: &str) => key;
+        /// For an ordered listener: `"park"`, or `"hold"` to keep trying at the last wait.
+        on_exhausted(action: &str) => action;
         /// The longest that a batch waits to fill.
         batch_wait(limit: Duration) => exact(limit);
         /// Where a reply goes if the request names no `reply_to`: `"queue"` or `"exchange/key"`.

@@ -1,17 +1,21 @@
-//! Runs one listener: keeps it subscribed while it should be, and owns its workers.
+//! Runs one listener: gives its dispatcher each event, and carries out the commands that follow.
 
 use std::sync::{Arc, Mutex};
 
+use tokio::sync::{Notify, mpsc};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tracing::Instrument;
 
-use super::control::{Control, ListenerStatus};
-use super::inbox::Inbox;
+use super::control::Control;
+use super::dispatch::{Call, ChannelCommand, Command, Dispatcher, SubscriptionId, Verdict};
+use super::intake::Event;
 use super::plan::Plan;
-use super::subscription::Subscription;
-use crate::backoff::Backoff;
+use super::{call, quarantine, report, settle, supervise};
+use crate::clock::Time;
 use crate::handler::Services;
 use crate::message::unique_id;
-use crate::sync::Gauge;
+use crate::sync::{Gauge, lock};
 use crate::telemetry::meters::ListenerMeters;
 use crate::topology::Topology;
 
@@ -21,23 +25,53 @@ pub(crate) struct Container {
     /// The name of the queue; a private one's changes with each connection.
     pub(crate) queue: Mutex<Arc<str>>,
     pub(crate) meters: ListenerMeters,
-    /// Calls of the function that have not returned.
-    pub(crate) running: Gauge,
     /// Messages whose `Ack` the function has not used yet.
-    pub(super) unsettled: Gauge,
-    /// Messages that wait in place for their next attempt.
-    pub(super) sleeping: Gauge,
-    /// Messages in the batch that is filling.
-    pub(super) gathered: Gauge,
+    pub(crate) unsettled: Gauge,
     /// Tells this listener's private queues from those of others.
     pub(super) private_id: String,
     pub(super) services: Arc<Services>,
     pub(super) topology: Arc<Topology>,
-    pub(super) inbox: Inbox,
-    /// Held by the worker that is filling a batch, so that batches fill one at a time.
-    pub(super) gathering: tokio::sync::Mutex<()>,
-    /// Counts the subscriptions that still have deliveries about.
-    pub(super) sessions: TaskTracker,
+    pub(super) quarantine: quarantine::Handle,
+    /// Tells calls to ask whether they have been overtaken.
+    pub(super) abort: Notify,
+    /// Counts the channels, calls and copies that a stopping listener waits for.
+    pub(super) busy: TaskTracker,
+    state: Mutex<State>,
+    /// The dispatcher has an earlier deadline than the timer knows of.
+    rearm: Notify,
+}
+
+/// Commands are passed on under this lock, so that they keep their order.
+struct State {
+    dispatcher: Dispatcher,
+    outlets: Vec<Outlet>,
+    timer: Option<Time>,
+}
+
+/// Reaches the task of one subscription. Dropping this has it close its channel.
+pub(super) struct Outlet {
+    pub(super) id: SubscriptionId,
+    pub(super) verdicts: mpsc::UnboundedSender<(u64, Verdict)>,
+    pub(super) commands: mpsc::UnboundedSender<ChannelCommand>,
+    pub(super) events: mpsc::UnboundedSender<Event>,
+    pub(super) ending: Ending,
+}
+
+/// How far a subscription is on its way out.
+#[derive(Clone)]
+pub(super) struct Ending {
+    /// It is stopping or lost, so nothing is worth a long wait.
+    pub(super) closing: CancellationToken,
+    /// Its channel is gone, and with it any point in settling.
+    pub(super) gone: CancellationToken,
+}
+
+impl Ending {
+    pub(super) fn new() -> Self {
+        let gone = CancellationToken::new();
+        let closing = gone.child_token();
+        Self { closing, gone }
+    }
 }
 
 impl Container {
@@ -47,127 +81,152 @@ impl Container {
         services: Arc<Services>,
         topology: Arc<Topology>,
     ) -> Arc<Self> {
-        let sessions = TaskTracker::new();
-        sessions.close();
-        let (running, unsettled, sleeping, gathered, gathering) = Default::default();
-        let (queue, inbox) = (Mutex::new(plan.queue.name.as_str().into()), Inbox::new());
-        let meters = ListenerMeters::new(&plan.id, &plan.queue.name);
+        let busy = TaskTracker::new();
+        busy.close();
+        let state = State {
+            dispatcher: Dispatcher::new(plan.rules.clone(), services.clock.now()),
+            outlets: Vec::new(),
+            timer: None,
+        };
         Arc::new(Self {
+            queue: Mutex::new(plan.queue.name.as_str().into()),
+            meters: ListenerMeters::new(&plan.id, &plan.queue.name),
+            unsettled: Gauge::default(),
+            private_id: unique_id(),
+            quarantine: quarantine::Handle::new(busy.clone()),
+            abort: Notify::new(),
+            state: Mutex::new(state),
+            rearm: Notify::new(),
             plan,
             control,
-            queue,
-            meters,
-            running,
-            unsettled,
-            sleeping,
-            gathered,
-            private_id: unique_id(),
             services,
             topology,
-            inbox,
-            gathering,
-            sessions,
+            busy,
         })
     }
 
-    /// Workers outlive subscriptions, so `concurrency` holds across a reconnect too.
-    pub(crate) fn spawn(self: &Arc<Self>) {
-        for _ in 0..self.plan.concurrency {
-            self.services.tasks.spawn(self.clone().work());
-        }
-        self.services.tasks.spawn(self.clone().supervise());
+    pub(crate) fn start(self: &Arc<Self>) {
+        let tasks = &self.services.tasks;
+        tasks.spawn(self.clone().keep_time());
+        tasks.spawn(quarantine::serve(self.clone()));
+        tasks.spawn(supervise::supervise(self.clone()));
     }
 
-    async fn supervise(self: Arc<Self>) {
-        // The application has just declared all but private queues.
-        let mut declared = self.control.should_run() && !self.plan.private;
-        loop {
-            if self.control.should_run() {
-                self.control.report(ListenerStatus::Starting);
-                self.consume(std::mem::take(&mut declared)).await;
+    /// Gives the dispatcher an event, or asks it a question.
+    pub(crate) fn dispatch<T>(
+        self: &Arc<Self>,
+        event: impl FnOnce(&mut Dispatcher, Time) -> T,
+    ) -> T {
+        self.with_state(None, |state, now| event(&mut state.dispatcher, now))
+    }
+
+    /// Ends a call, and gives the same task the next, if one begins.
+    pub(super) fn next_call(self: &Arc<Self>, returned: usize) -> Option<Call> {
+        let mut next = None;
+        self.with_state(Some(&mut next), |state, now| {
+            state.dispatcher.returned(returned, now);
+        });
+        next
+    }
+
+    /// Adds a subscription, which `outlet` must make known to the dispatcher.
+    pub(super) fn connect(
+        self: &Arc<Self>,
+        outlet: impl FnOnce(&mut Dispatcher, Time) -> Outlet,
+    ) -> SubscriptionId {
+        self.with_state(None, |state, now| {
+            let outlet = outlet(&mut state.dispatcher, now);
+            let id = outlet.id;
+            state.outlets.push(outlet);
+            id
+        })
+    }
+
+    pub(super) fn disconnect(self: &Arc<Self>, id: SubscriptionId, timed_out: bool) {
+        self.with_state(None, |state, now| {
+            state.outlets.retain(|outlet| outlet.id != id);
+            state.dispatcher.lost(id, timed_out, now);
+        });
+    }
+
+    /// `None` once its channel is gone.
+    pub(super) fn ending(&self, id: SubscriptionId) -> Option<Ending> {
+        let state = lock(&self.state);
+        let outlet = state.outlets.iter().find(|outlet| outlet.id == id)?;
+        Some(outlet.ending.clone())
+    }
+
+    pub(super) fn is_overtaken(&self, call: usize) -> bool {
+        lock(&self.state).dispatcher.is_overtaken(call)
+    }
+
+    /// Runs a task that a stopping listener waits for.
+    pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.services.tasks.spawn(self.busy.track_future(task));
+    }
+
+    /// The first call that begins goes to `own`, if that is given, and the others to new tasks.
+    fn with_state<T>(
+        self: &Arc<Self>,
+        mut own: Option<&mut Option<Call>>,
+        change: impl FnOnce(&mut State, Time) -> T,
+    ) -> T {
+        let state = &mut *lock(&self.state);
+        let now = self.services.clock.now();
+        let result = change(state, now);
+        for command in state.dispatcher.commands() {
+            match command {
+                Command::Call(call) => match own.take() {
+                    Some(own) => *own = Some(call),
+                    None => self.spawn(call::work(self.clone(), call)),
+                },
+                Command::Abort => self.abort.notify_waiters(),
+                Command::Copy(copy) => {
+                    self.spawn(settle::copy(self.clone(), copy).in_current_span());
+                }
+                Command::Channel(id, command) => to_channel(&mut state.outlets, id, command),
+                Command::Quarantine(command) => self.quarantine.command(command),
+                Command::Report(notice) => report::notice(self, notice),
             }
-            self.control.report(ListenerStatus::Stopping);
+        }
+        let deadline = state.dispatcher.deadline(now);
+        if deadline.is_some_and(|at| state.timer.is_none_or(|timer| at < timer)) {
+            state.timer = deadline;
+            self.rearm.notify_one();
+        }
+        result
+    }
+
+    async fn keep_time(self: Arc<Self>) {
+        loop {
+            let Some(timer) = lock(&self.state).timer else {
+                self.rearm.notified().await;
+                continue;
+            };
             tokio::select! {
-                () = self.sessions.wait() => { self.control.report(ListenerStatus::Stopped); }
-                () = self.control.until_should_run(true) => {}
+                () = self.rearm.notified() => {}
+                () = self.services.clock.sleep_until(timer) => self.with_state(None, |state, now| {
+                    state.timer = None;
+                    state.dispatcher.step(now);
+                }),
             }
-            self.control.until_should_run(true).await;
-        }
-    }
-
-    /// Subscribes again and again, until the listener is told to stop.
-    async fn consume(self: &Arc<Self>, mut declared: bool) {
-        let mut backoff = None::<Backoff>;
-        loop {
-            let subscribe = async {
-                if let Some(backoff) = &mut backoff {
-                    backoff.pause().await;
-                }
-                let connector = &self.services.rabbit.client().consuming;
-                if connector.current().is_none() {
-                    let why = "not connected to the broker".to_owned();
-                    self.control.report(ListenerStatus::Recovering(why));
-                }
-                let link = connector.link().await?;
-                // Dropped half way, it would leave lapin with a consumer that nobody reads.
-                let (this, declared) = (self.clone(), std::mem::take(&mut declared));
-                tokio::spawn(async move { Subscription::open(&this, link, declared).await })
-                    .await
-                    .ok()
-            };
-            let subscribed = tokio::select! {
-                biased;
-                () = self.control.until_should_run(false) => return,
-                subscribed = subscribe => subscribed,
-            };
-            let why = match subscribed {
-                None => return self.control.until_should_run(false).await,
-                Some(Err(why)) => why,
-                Some(Ok(subscription)) => {
-                    if matches!(self.control.status(), ListenerStatus::Recovering(_)) {
-                        tracing::info!(listener = self.plan.id, "consuming again");
-                    }
-                    self.control.report(ListenerStatus::Consuming);
-                    backoff = None;
-                    match subscription.run(self).await {
-                        Ok(()) => return,
-                        Err(why) => why,
-                    }
-                }
-            };
-            if self
-                .control
-                .report(ListenerStatus::Recovering(why.to_string()))
-            {
-                tracing::warn!(
-                    listener = self.plan.id,
-                    "not consuming: {why}; trying again"
-                );
-            }
-            backoff.get_or_insert_with(Backoff::new);
         }
     }
 }
 
-#[cfg(feature = "testing")]
-impl Container {
-    pub(crate) fn gathered(&self) -> usize {
-        self.gathered.get()
+/// A send fails only if the channel is gone, and then the broker has taken its messages back.
+fn to_channel(outlets: &mut Vec<Outlet>, id: SubscriptionId, command: ChannelCommand) {
+    let Some(index) = outlets.iter().position(|outlet| outlet.id == id) else {
+        return;
+    };
+    let outlet = &outlets[index];
+    if matches!(command, ChannelCommand::Cancel | ChannelCommand::Release) {
+        outlet.ending.closing.cancel();
     }
-
-    /// How many of the messages that it holds cannot move until time passes or a test acts.
-    pub(crate) fn resting(&self) -> usize {
-        let (sleeping, unsettled) = (self.sleeping.get(), self.unsettled.get());
-        let occupied = if self.plan.ordered {
-            sleeping + unsettled
-        } else {
-            sleeping
-        };
-        let stuck = if occupied >= self.plan.concurrency.into() {
-            self.inbox.len()
-        } else {
-            0
-        };
-        sleeping + unsettled + stuck
+    match command {
+        ChannelCommand::Settle(tag, verdict) => drop(outlet.verdicts.send((tag, verdict))),
+        ChannelCommand::Release => drop(outlet.events.send(Event::Released)),
+        ChannelCommand::Close => drop(outlets.remove(index)),
+        _ => drop(outlet.commands.send(command)),
     }
 }

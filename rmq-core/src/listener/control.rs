@@ -1,12 +1,13 @@
 //! Stops, starts and reports on listeners while the application runs.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 
 use crate::error::Error;
 use crate::handler::{Context, Extractor, HandlerResult};
+use crate::sync::lock;
 
 /// What a listener is doing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +17,9 @@ pub enum ListenerStatus {
     Starting,
     /// It is taking messages.
     Consuming,
+    /// Its breaker is open, as message after message has failed, lately with this error. It
+    /// takes a few messages as probes, until one succeeds.
+    Probing(String),
     /// It should be consuming and is not, for this reason. It keeps trying.
     Recovering(String),
     /// It takes no more messages, and is finishing those that it has begun.
@@ -29,6 +33,7 @@ impl fmt::Display for ListenerStatus {
         match self {
             Self::Starting => f.write_str("starting"),
             Self::Consuming => f.write_str("consuming"),
+            Self::Probing(error) => write!(f, "probing, as its breaker is open: {error}"),
             Self::Recovering(why) => write!(f, "recovering: {why}"),
             Self::Stopping => f.write_str("stopping"),
             Self::Stopped => f.write_str("stopped"),
@@ -48,6 +53,8 @@ enum Wish {
 pub(crate) struct Control {
     pub(crate) id: String,
     state: watch::Sender<(Wish, ListenerStatus)>,
+    /// The error of the outage, while the breaker is open.
+    outage: Mutex<Option<String>>,
 }
 
 impl Control {
@@ -59,11 +66,25 @@ impl Control {
         Self {
             id,
             state: watch::Sender::new(state),
+            outage: Mutex::new(None),
         }
     }
 
     pub(crate) fn status(&self) -> ListenerStatus {
-        self.state.borrow().1.clone()
+        match (&self.state.borrow().1, &*lock(&self.outage)) {
+            (ListenerStatus::Consuming, Some(error)) => ListenerStatus::Probing(error.clone()),
+            (status, _) => status.clone(),
+        }
+    }
+
+    /// Whether it has a consumer, be its breaker open or closed.
+    #[cfg(any(feature = "http", feature = "testing"))]
+    pub(crate) fn is_subscribed(&self) -> bool {
+        self.state.borrow().1 == ListenerStatus::Consuming
+    }
+
+    pub(super) fn report_outage(&self, error: Option<String>) {
+        *lock(&self.outage) = error;
     }
 
     pub(crate) fn should_run(&self) -> bool {

@@ -1,19 +1,25 @@
 //! Listeners: from what was written, to a plan, to the container that carries it out.
 //!
-//! A delivery passes `subscription` → `inbox` → `worker` (or `batch`) → `outcome` → `acks`.
+//! A delivery passes `intake` → `dispatch` → `call` (or `batch`) → `settle` → `acks`. Only
+//! `dispatch` decides anything; the `container` gives it events and carries out its commands.
 
 mod acks;
 mod batch;
 mod builder;
+mod call;
+mod consumer;
 mod container;
 mod control;
-mod inbox;
-mod outcome;
+mod dispatch;
+mod intake;
+mod key;
 mod plan;
 mod planner;
-mod subscription;
-mod ticket;
-mod worker;
+mod quarantine;
+mod report;
+mod rules;
+mod settle;
+mod supervise;
 
 pub use builder::Listener;
 pub(crate) use container::Container;

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
+use super::dispatch::{Order, Rules, Traits};
+use super::key::Key;
 use crate::handler::{Callable, HandlerError, HandlerResult, Origin};
 use crate::message::Message;
-use crate::retry::Reason;
+use crate::retry::{DeliveryLimit, Reason};
 use crate::template::Destination;
-use crate::topology::{Binding, Exchange, Queue, Topology};
-
-/// RabbitMQ 4's limit on redeliveries from a quorum queue that states none.
-const DEFAULT_DELIVERY_LIMIT: i64 = 20;
+use crate::topology::{Binding, Exchange, Form, NO_DELIVERY_LIMIT, Queue, Topology};
 
 pub(crate) struct Plan {
     pub(crate) id: String,
@@ -19,22 +18,14 @@ pub(crate) struct Plan {
     pub(crate) exchanges: Vec<Exchange>,
     pub(crate) bindings: Vec<Binding>,
     pub(crate) routes: Vec<Route>,
-    pub(crate) concurrency: u16,
-    pub(crate) prefetch: u16,
-    pub(crate) retry: Vec<Duration>,
+    pub(crate) rules: Rules,
+    /// What its order is kept within.
+    pub(crate) key: Option<Key>,
+    pub(crate) takes_batches: bool,
     pub(crate) timeout: Option<Duration>,
-    pub(crate) batch: Option<Batching>,
     pub(crate) delivery_limit: Option<u16>,
     pub(crate) auto_start: bool,
     pub(crate) declare: bool,
-    pub(crate) ordered: bool,
-    pub(crate) manual: bool,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Batching {
-    pub(crate) size: usize,
-    pub(crate) wait: Duration,
 }
 
 /// One of the functions that share a queue.
@@ -47,18 +38,14 @@ pub(crate) struct Route {
 }
 
 impl Plan {
-    /// Whether a failed message waits in this process rather than in a wait queue.
-    pub(crate) fn retries_in_place(&self) -> bool {
-        self.ordered || self.private
-    }
-
     /// The work queue, then its wait queues and its dead queue.
     pub(crate) fn queues(&self) -> Vec<Queue> {
         let mut queues = vec![self.queue.clone()];
         if self.private {
             return queues;
         }
-        for wait in self.retry.iter().filter(|_| !self.ordered) {
+        let retry = &self.rules.retry;
+        for wait in retry.waits.iter().filter(|_| !retry.in_place) {
             let queue = Queue::wait(&self.queue.name, *wait);
             if !queues.contains(&queue) {
                 queues.push(queue);
@@ -112,27 +99,39 @@ impl Plan {
         results.into_iter().filter_map(Result::err).collect()
     }
 
-    /// How many finished messages may await their ack without starving the workers: a quarter of
-    /// what the prefetch holds beyond their needs.
-    pub(super) fn acks_at_once(&self) -> usize {
-        let in_hand = usize::from(self.concurrency) * self.batch.map_or(1, |batch| batch.size);
-        usize::from(self.prefetch).saturating_sub(in_hand) / 4
+    /// What the application's statements and its last declaration say of the queue.
+    pub(super) fn traits(&self, topology: &Topology) -> Traits {
+        let (queue, form) = (self.queue_in(topology), topology.form(&self.queue.name));
+        let limit = self.known_limit(topology);
+        Traits {
+            single_active: queue.has_single_active_consumer(),
+            auto_delete: queue.auto_delete || form == Some(Form::Found { lasting: false }),
+            counts_deliveries: queue.is_quorum() && limit.is_none_or(|n| (0..1000).contains(&n)),
+        }
     }
 
-    /// How many earlier deliveries send a message to the dead queue. The margin allows for
-    /// further crashes before the copy is confirmed.
-    pub(super) fn parks_at(&self, topology: &Topology) -> i64 {
-        let queue = topology.queue(&self.queue.name);
-        let stated = queue.and_then(|queue| queue.arguments.get("x-delivery-limit")?.as_i64());
-        match self
-            .delivery_limit
-            .map(i64::from)
-            .or(stated)
-            .unwrap_or(DEFAULT_DELIVERY_LIMIT)
-        {
-            ..0 => i64::MAX,
-            limit => limit - (limit / 2).min(5),
-        }
+    /// Whether to read the quarantine before subscribing: to say what must be created, or because
+    /// starts that keep failing would cost messages their place in the order.
+    pub(super) fn looks_first(&self, topology: &Topology) -> bool {
+        !self.declare || self.key.is_some() && self.traits(topology).counts_deliveries
+    }
+
+    pub(super) fn delivery_limit(&self, topology: &Topology) -> DeliveryLimit {
+        DeliveryLimit::new(self.known_limit(topology), self.rules.order != Order::None)
+    }
+
+    fn known_limit(&self, topology: &Topology) -> Option<i64> {
+        // A policy may set a lower one unseen. That is only risked where there is order to keep.
+        let keeps_order = self.rules.concurrency == 1 || self.rules.order != Order::None;
+        let unlimited = keeps_order && topology.form(&self.queue.name) == Some(Form::Unlimited);
+        (self.delivery_limit.map(i64::from))
+            .or(self.queue_in(topology).delivery_limit())
+            .or(unlimited.then_some(NO_DELIVERY_LIMIT.into()))
+    }
+
+    /// Its queue, with all that the rest of the application states of it.
+    fn queue_in<'a>(&'a self, topology: &'a Topology) -> &'a Queue {
+        topology.queue(&self.queue.name).unwrap_or(&self.queue)
     }
 
     /// The function that takes this message.

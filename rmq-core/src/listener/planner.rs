@@ -1,13 +1,12 @@
 //! Turns listeners as written into plans, one for each queue, and finds every mistake in them.
 
-use std::time::Duration;
-
 use super::Listener;
-use super::plan::{Batching, Plan, Route};
+use super::plan::{Plan, Route};
+use super::rules;
 use crate::config::Config;
 use crate::handler::{Role, States};
 use crate::message::{Header, HeaderValue};
-use crate::options::{Options, WAITS, waits};
+use crate::options::Options;
 use crate::template::Destination;
 use crate::topology::{Binding, EXCHANGE_TYPES, Exchange, Kind, Queue};
 
@@ -21,20 +20,12 @@ const OWN: [&str; 5] = [
 ];
 /// Options of the queue's one consumer, on which its functions must agree.
 #[rustfmt::skip]
-const SHARED: [&str; 16] = [
+const SHARED: [&str; 20] = [
     "id", "concurrency", "prefetch", "retry", "timeout", "queue_type", "max_priority", "ttl",
     "delivery_limit", "auto_start", "declare", "ordered", "batch", "batch_wait", "ack", "key",
+    "breaker", "rate", "ordered_by", "on_exhausted",
 ];
 
-const DEFAULT_PREFETCH: u16 = 250;
-const DEFAULT_RETRY: [Duration; 3] = [
-    Duration::from_secs(1),
-    Duration::from_secs(10),
-    Duration::from_secs(60),
-];
-const DEFAULT_BATCH_WAIT: Duration = Duration::from_millis(200);
-/// RabbitMQ takes back a message that has been held for this long.
-const CONSUMER_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 /// Stands for the name of a private queue until there is one.
 const PRIVATE: &str = "(private)";
 
@@ -158,9 +149,7 @@ fn binding(
         Some(keys) => split(&keys.value),
         None => list(&listener.keys, options, config),
     };
-    let kind = options
-        .word("exchange_type", &EXCHANGE_TYPES)
-        .and_then(Kind::named);
+    let kind = options.parse("exchange_type", EXCHANGE_TYPES, Kind::named);
     let Some(exchange) = options.text("exchange") else {
         let binds = !keys.is_empty() || !listener.headers.is_empty() || kind.is_some();
         if binds && !listener.options.contains_key("exchange") {
@@ -202,9 +191,7 @@ fn share(group: &mut [Member], config: &Config) -> Options {
             }
         }
     }
-    let ordered = shared
-        .text("ordered")
-        .is_some_and(|text| text.eq_ignore_ascii_case("true"));
+    let ordered = shared.is("ordered", "true") && shared.text("ordered_by").is_none();
     let private = group[0].queue.is_none();
     for name in SHARED {
         let applies = match name {
@@ -221,27 +208,18 @@ fn share(group: &mut [Member], config: &Config) -> Options {
 
 fn plan(group: &mut [Member], o: &mut Options, config: &Config, states: &States) -> Plan {
     let private = group[0].queue.is_none();
-    let ordered = o.flag("ordered").unwrap_or(false);
-    let manual = o.word("ack", &["auto", "manual"]) == Some("manual");
-    let concurrency = o.count("concurrency", u16::MAX).unwrap_or(1);
-    let (size, wait) = (o.count("batch", u16::MAX), o.period("batch_wait"));
-    let batch = group[0].listener.takes_batches.then(|| Batching {
-        size: size.unwrap_or(1).into(),
-        wait: wait.unwrap_or(DEFAULT_BATCH_WAIT),
-    });
-    let least_prefetch = concurrency.saturating_mul(size.unwrap_or(1));
-    let retry = o
-        .parse("retry", WAITS, waits)
-        .map(|(waits, count)| waits[..count].to_vec());
-    if o.text("timeout")
-        .is_some_and(|text| text.eq_ignore_ascii_case("none"))
-    {
-        o.values.remove("timeout");
-    }
-    let role = match (batch, manual) {
-        (Some(_), _) => Role::BatchListener,
-        (None, true) => Role::ManualListener,
-        (None, false) => Role::Listener,
+    let takes_batches = group.iter().any(|member| member.listener.takes_batches);
+    let timeout = match o.is("timeout", "none") {
+        true => None,
+        false => o.period("timeout"),
+    };
+    // A call is not stuck while its own timeout has yet to end it.
+    let stuck_after = (config.settings().stuck_after).max(timeout.unwrap_or_default() * 11 / 10);
+    let (rules, key) = rules::read(o, private, takes_batches, stuck_after);
+    let role = match (takes_batches, rules.manual) {
+        (true, _) => Role::BatchListener,
+        (false, true) => Role::ManualListener,
+        (false, false) => Role::Listener,
     };
     let (exchanges, bindings) = group
         .iter()
@@ -249,60 +227,25 @@ fn plan(group: &mut [Member], o: &mut Options, config: &Config, states: &States)
         .unzip();
     let plan = Plan {
         id: o.text("id").unwrap_or_else(|| group[0].id.clone()),
-        queue: queue(group[0].queue.as_deref(), ordered, o),
+        queue: queue(group[0].queue.as_deref(), key.is_some(), o),
         routes: routes(group, role, states),
-        prefetch: o
-            .count("prefetch", u16::MAX)
-            .unwrap_or(DEFAULT_PREFETCH)
-            .max(least_prefetch),
-        retry: retry.unwrap_or_else(|| DEFAULT_RETRY.to_vec()),
-        timeout: o.period("timeout"),
         delivery_limit: o.count("delivery_limit", u16::MAX),
         auto_start: o.flag("auto_start").unwrap_or(true),
         declare: o.flag("declare").unwrap_or(config.settings().declare),
         private,
         exchanges,
         bindings,
-        concurrency,
-        batch,
-        ordered,
-        manual,
+        rules,
+        key,
+        takes_batches,
+        timeout,
     };
-    let any_batch = group.iter().any(|member| member.listener.takes_batches);
-    let clashes = [
-        (
-            size.is_some() && !any_batch,
-            "`batch` needs a function that takes a `Vec` of payloads",
-        ),
-        (
-            any_batch && plan.routes.len() > 1,
-            "a `batch` listener cannot share its queue",
-        ),
-        (
-            any_batch && (ordered || manual),
-            "`batch` goes with neither `ordered` nor manual `ack`",
-        ),
-        (
-            ordered && concurrency > 1,
-            "`ordered` handles one message at a time; drop `concurrency`",
-        ),
-        (ordered && private, "`ordered` needs a `queue`"),
-        (
-            private && !plan.declare,
-            "a private queue must be declared; name a `queue` instead",
-        ),
-        (
-            ordered && plan.retry.iter().sum::<Duration>() >= CONSUMER_TIMEOUT,
-            "`ordered` retries in place, and RabbitMQ takes a message back after 30 minutes; \
-             shorten `retry`",
-        ),
-    ];
-    o.mistakes.extend(
-        clashes
-            .iter()
-            .filter(|(holds, _)| *holds)
-            .map(|(_, text)| text.to_string()),
-    );
+    if takes_batches && plan.routes.len() > 1 {
+        o.mistake("a `batch` listener cannot share its queue");
+    }
+    if private && !plan.declare {
+        o.mistake("a private queue must be declared; name a `queue` instead");
+    }
     plan
 }
 

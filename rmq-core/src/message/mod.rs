@@ -1,6 +1,7 @@
 //! A message's bytes and properties, and the conversions between them and Rust values.
 
 mod converter;
+mod envelope;
 mod header;
 pub(crate) mod names;
 pub(crate) mod size;
@@ -18,6 +19,8 @@ use uuid::Uuid;
 
 pub use converter::{Converter, Payload};
 pub(crate) use converter::{Converters, Format};
+pub use envelope::Envelope;
+pub(crate) use envelope::Fingerprint;
 pub use header::{Header, HeaderValue};
 
 /// A header table that can be edited.
@@ -173,6 +176,13 @@ impl Message {
 
     pub(crate) fn text_header(&self, name: &str) -> Option<&str> {
         self.header(name)?.as_str()
+    }
+
+    /// The attempt that it is about to have by this header, from 1. A count that makes no sense
+    /// is none.
+    pub(crate) fn attempt(&self, counter: &str) -> u32 {
+        let count = self.header(counter).and_then(|count| count.as_i64());
+        count.unwrap_or(0).clamp(0, i32::MAX.into()) as u32 + 1
     }
 
     /// A copy of the headers.

@@ -4,6 +4,12 @@
 
 /// Waits served so far.
 pub(crate) const RETRY_COUNT: &str = "retry-count";
+/// The same for a listener on a dead queue, whose messages come with their attempts used.
+pub(crate) const DEAD_RETRY_COUNT: &str = "x-rmq-dead-retry-count";
+/// When a message that is still being tried first failed, in microseconds since 1970.
+pub(crate) const FIRST_FAILED: &str = "x-rmq-first-failed";
+/// On a renewed copy: the original had been delivered before.
+pub(crate) const REDELIVERED: &str = "x-rmq-redelivered";
 pub(crate) const ERROR: &str = "x-exception-message";
 pub(crate) const ORIGINAL_EXCHANGE: &str = "x-original-exchange";
 pub(crate) const ORIGINAL_KEY: &str = "x-original-routingKey";
@@ -37,9 +43,20 @@ pub(crate) const DELIVERY_COUNT: &str = "x-delivery-count";
 pub(crate) const CC: &str = "CC";
 pub(crate) const BCC: &str = "BCC";
 
+/// What a work queue's name is followed by in that of its dead queue.
+pub(crate) const DEAD_SUFFIX: &str = ".dead";
+
+/// The header that counts the waits of a message from this queue.
+pub(crate) fn retry_count_in(queue: &str) -> &'static str {
+    match queue.ends_with(DEAD_SUFFIX) {
+        true => DEAD_RETRY_COUNT,
+        false => RETRY_COUNT,
+    }
+}
+
 /// Whether a header tells how a message got somewhere, rather than what it is.
 pub(crate) fn describes_journey(name: &str) -> bool {
-    const NAMES: [&str; 8] = [
+    const NAMES: [&str; 7] = [
         RETRY_COUNT,
         ERROR,
         ORIGINAL_EXCHANGE,
@@ -47,8 +64,12 @@ pub(crate) fn describes_journey(name: &str) -> bool {
         DELIVERY_COUNT,
         CC,
         BCC,
-        "x-death",
     ];
-    const PREFIXES: [&str; 4] = ["x-rmq-", DELAY_PREFIX, "x-first-death-", "x-last-death-"];
-    NAMES.contains(&name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    NAMES.contains(&name) || name.starts_with("x-rmq-") || describes_dead_lettering(name)
+}
+
+/// Whether a header is left over from the wait and delay queues that a message has been through.
+pub(crate) fn describes_dead_lettering(name: &str) -> bool {
+    const PREFIXES: [&str; 3] = [DELAY_PREFIX, "x-first-death-", "x-last-death-"];
+    name == "x-death" || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }

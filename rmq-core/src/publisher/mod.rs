@@ -31,6 +31,7 @@ use crate::topology::Topology;
 const ROOM: usize = 64 << 20;
 /// What the smallest message counts as, which bounds their number at 8,192.
 const LEAST_ROOM: usize = 8 << 10;
+const BRIEFLY: Duration = Duration::from_secs(5);
 
 pub(crate) struct Publisher {
     pub(crate) connector: Connector,
@@ -65,6 +66,21 @@ impl Publisher {
             .await?
             .outcome()
             .await
+    }
+
+    /// Sends a message that is only worth sending now: not under an alarm, nor after a long wait.
+    pub(crate) async fn try_publish(self: &Arc<Self>, outgoing: Outgoing) -> Result<(), SendError> {
+        let blocked = async {
+            if let Some(link) = self.connector.link().await {
+                link.until_blocked_is(true).await;
+            }
+        };
+        let deadline = Instant::now() + self.send_timeout.min(BRIEFLY);
+        tokio::select! {
+            biased;
+            () = blocked => Err(SendError::OutcomeUnknown(self.trouble("it was interrupted"))),
+            sent = async { self.submit(outgoing, deadline).await?.outcome().await } => sent,
+        }
     }
 
     /// Waits for room, then queues the message behind all submitted before for its exchange.

@@ -1,12 +1,12 @@
-//! The copy of a failed message that goes to a wait queue or to the dead queue.
+//! The copy of a message that goes to a wait queue, the dead queue, or the back of its own.
 
 use std::cmp::Reverse;
 
 use chrono::{SecondsFormat, Utc};
 use lapin::types::AMQPValue;
 
-use super::{Failure, Reason};
-use crate::message::{HeaderValue, Message, PERSISTENT, Table, names, size};
+use super::{Failure, Fate, Reason};
+use crate::message::{Envelope, HeaderValue, Message, PERSISTENT, Table, names, size};
 use crate::text::shorten;
 
 /// Error text is cut to the first, and down to the second where the frame is tight.
@@ -14,42 +14,85 @@ const LONGEST_ERROR: usize = 4096;
 const SHORTEST_ERROR: usize = 256;
 /// Left free in the frame for the headers that the broker adds when a wait ends.
 const WAIT_HEADROOM: usize = 2048;
-/// Left free for `x-delivery-count`, which a dead letter gains when it is looked at.
-const DEAD_HEADROOM: usize = 64;
+/// The same for a delay, which may pass through 33 queues.
+const DELAY_HEADROOM: usize = 8192;
+/// Left free for `x-delivery-count`, which a message gains when it is delivered again.
+const QUEUE_HEADROOM: usize = 64;
 /// The most that the list of dropped headers may take.
 const LONGEST_DROPPED: usize = 512;
 
-impl Failure<'_> {
-    /// The copy for a wait queue, unless the headers leave no room for it: a handler must not
+pub(super) struct Copier<'a> {
+    envelope: &'a Envelope,
+    message: &'a Message,
+    frame_max: usize,
+}
+
+impl<'a> Copier<'a> {
+    pub(super) fn new(envelope: &'a Envelope, message: &'a Message, frame_max: usize) -> Self {
+        Self {
+            envelope,
+            message,
+            frame_max,
+        }
+    }
+
+    /// The copy of a message that has not failed, unless the headers leave no room for it.
+    pub(super) fn renewed(&self) -> Option<Message> {
+        let mut table = self.table();
+        if self.envelope.redelivered() {
+            set(&mut table, names::REDELIVERED, true);
+        }
+        fitting(self.copy(table), self.frame_max - QUEUE_HEADROOM)
+    }
+
+    /// The copy for another attempt, unless the headers leave no room for it: a handler must not
     /// get a message with headers missing.
-    pub(super) fn wait_copy(&self, frame_max: usize) -> Option<Message> {
-        let room = frame_max.saturating_sub(WAIT_HEADROOM);
-        let copy = self.copy(self.table(self.attempt), room);
-        (size::header_frame(&copy.properties) <= room).then_some(copy)
+    pub(super) fn retry(&self, failure: &Failure, fate: Fate) -> Option<Message> {
+        let (mut table, mut headroom) = (self.table(), WAIT_HEADROOM);
+        if let Fate::Delay(_) = fate {
+            // RabbitMQ 3.13 would take a second way through the delay queues for a cycle.
+            table.retain(|name, _| !names::describes_dead_lettering(name.as_str()));
+            headroom = DELAY_HEADROOM;
+        }
+        if let Some(at) = self.envelope.first_failed {
+            set(&mut table, names::FIRST_FAILED, at.as_micros() as u64);
+        }
+        let counter = names::retry_count_in(self.envelope.queue());
+        let waits = self.envelope.attempt() - u32::from(failure.spared);
+        set(&mut table, counter, waits);
+        let room = self.frame_max.saturating_sub(headroom);
+        // A dead letter's own listener sees why it was parked, on every attempt.
+        if counter != names::RETRY_COUNT {
+            return fitting(self.copy(table), room);
+        }
+        for name in [names::REASON, names::LISTENER, names::FAILED_AT] {
+            table.remove(name);
+        }
+        fitting(self.with_error(table, failure, room), room)
     }
 
     /// The copy for the dead queue. If the frame is full, the largest headers make way.
-    pub(super) fn dead_copy(&self, reason: Reason, frame_max: usize) -> Message {
-        let mut table = self.table(self.attempt - 1);
+    pub(super) fn dead(&self, failure: &Failure, reason: Reason, listener: &str) -> Message {
+        let mut table = self.table();
+        table.remove(names::FIRST_FAILED);
+        table.remove(names::DEAD_RETRY_COUNT);
+        set(&mut table, names::RETRY_COUNT, self.envelope.attempt() - 1);
         set(&mut table, names::REASON, reason.name());
-        set(&mut table, names::LISTENER, self.listener);
-        set(
-            &mut table,
-            names::FAILED_AT,
-            Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true),
-        );
-        let room = frame_max.saturating_sub(DEAD_HEADROOM);
-        let copy = self.copy(table, room);
+        set(&mut table, names::LISTENER, listener);
+        let now = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
+        set(&mut table, names::FAILED_AT, now);
+        let room = self.frame_max - QUEUE_HEADROOM;
+        let copy = self.with_error(table, failure, room);
         match size::header_frame(&copy.properties).saturating_sub(room) {
             0 => copy,
             excess => shed(copy, excess),
         }
     }
 
-    fn table(&self, waits_served: u32) -> Table {
+    /// The headers that every copy has.
+    fn table(&self) -> Table {
         let (mut table, properties) = (self.message.table(), &self.message.properties);
-        let stale = [names::REASON, names::LISTENER, names::FAILED_AT];
-        for name in stale.into_iter().chain([names::DELIVERY_COUNT, names::BCC]) {
+        for name in [names::DELIVERY_COUNT, names::REDELIVERED, names::BCC] {
             table.remove(name);
         }
         // Sent on as they are, these would duplicate the copy, have it refused, or expire it.
@@ -62,27 +105,33 @@ impl Failure<'_> {
         if let Some(expiration) = properties.expiration() {
             set(&mut table, names::ORIGINAL_EXPIRATION, expiration.as_str());
         }
-        set(&mut table, names::RETRY_COUNT, waits_served);
-        set(&mut table, names::ORIGINAL_EXCHANGE, self.exchange);
-        set(&mut table, names::ORIGINAL_KEY, self.routing_key);
+        set(
+            &mut table,
+            names::ORIGINAL_EXCHANGE,
+            self.envelope.exchange(),
+        );
+        set(&mut table, names::ORIGINAL_KEY, self.envelope.routing_key());
         table
     }
 
-    /// Adds as much of the error as fits in `room`.
-    fn copy(&self, mut table: Table, room: usize) -> Message {
-        set(&mut table, names::ERROR, "");
-        let mut copy = self
-            .message
-            .clone()
-            .without_user_and_expiration()
-            .with_table(table);
+    fn copy(&self, table: Table) -> Message {
+        let mut copy = (self.message.clone().without_user_and_expiration()).with_table(table);
         *copy.properties = copy.properties.with_delivery_mode(PERSISTENT);
-        let free = room.saturating_sub(size::header_frame(&copy.properties));
-        copy.with_header(
-            names::ERROR,
-            shorten(self.error, free.clamp(SHORTEST_ERROR, LONGEST_ERROR)),
-        )
+        copy
     }
+
+    /// Adds as much of the error as fits in `room`.
+    fn with_error(&self, mut table: Table, failure: &Failure, room: usize) -> Message {
+        set(&mut table, names::ERROR, "");
+        let copy = self.copy(table);
+        let free = room.saturating_sub(size::header_frame(&copy.properties));
+        let error = shorten(&failure.error, free.clamp(SHORTEST_ERROR, LONGEST_ERROR));
+        copy.with_header(names::ERROR, error)
+    }
+}
+
+fn fitting(copy: Message, room: usize) -> Option<Message> {
+    (size::header_frame(&copy.properties) <= room).then_some(copy)
 }
 
 fn set(table: &mut Table, name: &'static str, value: impl Into<HeaderValue>) {
@@ -144,15 +193,14 @@ mod tests {
         ) {
             let headers = sizes.iter().enumerate().map(|(n, size)| (format!("h{n}"), "x".repeat(*size).into()));
             let message = Message::text("body").with_headers(headers);
-            let error = "é".repeat(error);
-            let failure = Failure {
-                message: &message, exchange: "x", routing_key: "k", listener: "l", attempt: 1, error: &error,
-            };
-            if let Some(copy) = failure.wait_copy(8192) {
+            let failure = Failure::new(None, "é".repeat(error));
+            let envelope = Envelope::new(message.clone(), "q".into(), ("x".into(), "k".into()), false);
+            let copier = Copier::new(&envelope, &message, 8192);
+            if let Some(copy) = copier.retry(&failure, Fate::Back) {
                 prop_assert!(size::header_frame(&copy.properties) <= 8192 - WAIT_HEADROOM);
                 prop_assert!(message.headers().all(|(name, value)| copy.header(name) == Some(value)));
             }
-            let copy = failure.dead_copy(Reason::Fatal, 8192);
+            let copy = copier.dead(&failure, Reason::Fatal, "l");
             prop_assert!(size::header_frame(&copy.properties) <= 8192);
             prop_assert_eq!(copy.body(), b"body");
             let dropped = copy.text_header(names::DROPPED_HEADERS).unwrap_or_default();

@@ -76,6 +76,11 @@ impl Job {
         self.option("singleton", on)
     }
 
+    /// Runs once, late, for the ticks that were missed.
+    pub fn catch_up(self, on: bool) -> Self {
+        self.option("catch_up", on)
+    }
+
     /// Names the job in the log, and among replicas, instead of the function's path.
     pub fn id(self, id: impl ToString) -> Self {
         self.option("id", id)

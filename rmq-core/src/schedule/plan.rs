@@ -12,7 +12,7 @@ use crate::options::Options;
 use crate::topology::Queue;
 
 const TRIGGERS: [&str; 3] = ["fixed_rate", "fixed_delay", "cron"];
-const OTHERS: [&str; 4] = ["zone", "initial_delay", "singleton", "id"];
+const OTHERS: [&str; 5] = ["zone", "initial_delay", "singleton", "catch_up", "id"];
 
 pub(crate) enum Trigger {
     Rate(Duration),
@@ -38,6 +38,7 @@ pub(crate) struct JobPlan {
     pub(super) callable: Callable,
     pub(crate) trigger: Trigger,
     pub(super) initial_delay: Duration,
+    pub(super) catch_up: bool,
     /// For a singleton: the queue through which its replicas agree.
     pub(crate) singleton: Option<Queue>,
 }
@@ -68,6 +69,7 @@ impl JobPlan {
             .or(cron(&mut o))
             .unwrap_or(Trigger::Disabled);
         let initial_delay = o.duration("initial_delay").unwrap_or_default();
+        let catch_up = o.flag("catch_up").unwrap_or(false);
         let singleton = o.flag("singleton").unwrap_or(false).then(|| {
             let job = o
                 .text("id")
@@ -94,6 +96,7 @@ impl JobPlan {
             callable,
             trigger,
             initial_delay,
+            catch_up,
             singleton,
         }
     }

@@ -3,19 +3,23 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
-use metrics::Counter;
+use chrono::{DateTime, SecondsFormat, Utc};
 use tokio::sync::OnceCell;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::alarm::Alarm;
 use super::plan::{JobPlan, Trigger};
+use crate::duration;
 use crate::handler::{Context, HandlerResult, Services, Tick, caught};
 use crate::sync::{Gauge, lock};
-use crate::telemetry::{meters, spans};
+use crate::telemetry::meters::JobMeters;
+use crate::telemetry::spans;
 use crate::text::{LONGEST_ERROR, Printable, shorten};
+
+/// Missed ticks are logged no more often than this, as a job may always outlast its period.
+const QUIET: Duration = Duration::from_mins(1);
 
 /// A job's last run, and its next.
 #[derive(Clone, Default)]
@@ -24,14 +28,17 @@ pub(crate) struct History {
     pub(crate) last: Option<(DateTime<Utc>, Option<String>)>,
     /// Unknown while it runs, and on a replica that does not run a singleton.
     pub(crate) next: Option<DateTime<Utc>>,
+    /// It has been running for `rmq.stuck-after`.
+    pub(crate) stuck: bool,
+    /// The first of the ticks that it last missed, and when a miss was last logged.
+    missed: Option<(DateTime<Utc>, Instant)>,
 }
 
 pub(crate) struct Runner {
     pub(crate) plan: JobPlan,
     pub(crate) running: Gauge,
     pub(crate) history: Mutex<History>,
-    /// Runs that succeeded, and runs that failed.
-    meters: [Counter; 2],
+    meters: JobMeters,
     pub(super) services: Arc<Services>,
     /// The number of the last run; locked while the job runs.
     count: tokio::sync::Mutex<u64>,
@@ -41,7 +48,7 @@ pub(crate) struct Runner {
 impl Runner {
     pub(crate) fn new(plan: JobPlan, services: Arc<Services>) -> Arc<Self> {
         let ((running, history, count, alarm), meters) =
-            (Default::default(), meters::job_runs(&plan.id));
+            (Default::default(), JobMeters::new(&plan.id));
         Arc::new(Self {
             plan,
             running,
@@ -70,23 +77,56 @@ impl Runner {
         }
     }
 
-    async fn follow_alone(&self, stop: &CancellationToken) -> Option<()> {
+    async fn follow_alone(self: &Arc<Self>, stop: &CancellationToken) -> Option<()> {
         let (start, mut slot) = (Instant::now(), Utc::now());
         while !stop.is_cancelled() {
             if let Trigger::Cron(cron, _) = &self.plan.trigger {
-                // Counting from the last slot too keeps a clock that steps back from repeating it.
-                slot = cron.next_after(slot.max(Utc::now()))?;
-                stop.run_until_cancelled(self.until(slot)).await?;
+                let (next, now) = (cron.next_after(slot)?, Utc::now());
+                if next >= now || !self.catches_up(next) {
+                    // Counting from the last slot too keeps a clock that steps back from repeating it.
+                    slot = cron.next_after(slot.max(now))?;
+                    stop.run_until_cancelled(self.until(slot)).await?;
+                }
+                slot = slot.max(Utc::now());
             }
+            let began = start.elapsed();
             let _ = self.run(None).await;
             let pause = match (&self.plan.trigger, start.elapsed()) {
-                (Trigger::Rate(period), elapsed) => next_multiple(elapsed, *period) - elapsed,
+                (Trigger::Rate(period), elapsed) => {
+                    let late = elapsed.checked_sub(next_multiple(began, *period));
+                    if late.is_some_and(|late| self.catches_up(Utc::now() - late)) {
+                        continue;
+                    }
+                    next_multiple(elapsed, *period) - elapsed
+                }
                 (Trigger::Delay(delay), _) => *delay,
                 _ => continue,
             };
             stop.run_until_cancelled(self.pause(pause)).await?;
         }
         None
+    }
+
+    /// Notes that the tick due then was missed, with any since. Gives whether to run late for them.
+    pub(super) fn catches_up(&self, due: DateTime<Utc>) -> bool {
+        let (JobPlan { id, catch_up, .. }, missed) = (&self.plan, &mut lock(&self.history).missed);
+        if missed.is_some_and(|(known, _)| known == due) {
+            return *catch_up;
+        }
+        self.meters.missed.increment(1);
+        let lately = missed
+            .map(|(_, logged)| logged)
+            .filter(|at| at.elapsed() < QUIET);
+        *missed = Some((due, lately.unwrap_or_else(Instant::now)));
+        if lately.is_none() {
+            let due = due.to_rfc3339_opts(SecondsFormat::Millis, true);
+            let then = match catch_up {
+                true => "it runs once now to catch up",
+                false => "it goes on with the next; `catch_up` would run it late",
+            };
+            tracing::warn!("the job {id} missed its tick of {due}; {then}");
+        }
+        *catch_up
     }
 
     async fn pause(&self, duration: Duration) {
@@ -117,7 +157,7 @@ impl Runner {
     }
 
     /// Runs the job once, as run number `count` or else the next, and logs a failure.
-    pub(crate) async fn run(&self, count: Option<u64>) -> HandlerResult {
+    pub(crate) async fn run(self: &Arc<Self>, count: Option<u64>) -> HandlerResult {
         let mut last = self.count.lock().await;
         *last = count.unwrap_or(*last + 1);
         let (tick, _running) = (Tick::new(*last), self.running.enter());
@@ -131,7 +171,12 @@ impl Runner {
         let (id, started) = (&self.plan.id, Utc::now());
         let span = spans::job(id, tick.count());
         lock(&self.history).next = None;
+        let ended = CancellationToken::new();
+        // A task of its own, as the job may block this one's thread.
+        self.services.tasks.spawn(self.clone().watch(ended.clone()));
+        tokio::task::yield_now().await;
         let result = call.instrument(span.clone()).await;
+        ended.cancel();
         let error = result
             .as_ref()
             .err()
@@ -144,9 +189,29 @@ impl Runner {
                 Printable(error)
             );
         }
-        self.meters[usize::from(error.is_some())].increment(1);
+        self.meters.runs[usize::from(error.is_some())].increment(1);
         lock(&self.history).last = Some((started, error));
         result
+    }
+
+    /// Reports a run that has not `ended` within `rmq.stuck-after`.
+    async fn watch(self: Arc<Self>, ended: CancellationToken) {
+        let (id, limit) = (&self.plan.id, self.services.config.settings().stuck_after);
+        if timeout(limit, ended.cancelled()).await.is_ok() {
+            return;
+        }
+        let report = |stuck: bool| {
+            lock(&self.history).stuck = stuck;
+            self.meters.stuck.set(u8::from(stuck));
+        };
+        report(true);
+        tracing::warn!(
+            "the job {id} is stuck: it has run for {}",
+            duration::format(limit)
+        );
+        ended.cancelled().await;
+        report(false);
+        tracing::info!("the job {id}, which was stuck, has ended");
     }
 }
 
@@ -181,16 +246,9 @@ mod tests {
             .await
             .unwrap();
         let rabbit = RabbitTemplate::new(client, Default::default(), Vec::new());
-        let (states, interceptors, clock, tasks) = Default::default();
+        let states = Default::default();
         let plan = JobPlan::new(job, &config, &states, &mut Vec::new());
-        let services = Arc::new(Services {
-            states,
-            rabbit,
-            config,
-            interceptors,
-            clock,
-            tasks,
-        });
+        let services = Services::new(states, rabbit, config, Vec::new());
         let runner = tokio::spawn(Runner::new(plan, services).follow(CancellationToken::new()));
         let mut first = Vec::new();
         while first.len() < 4 {
@@ -209,6 +267,14 @@ mod tests {
                 starts(unit, 25, |job| job.fixed_rate(unit * 10)).await,
                 [0, 10, 40, 50]
             );
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn catching_up_runs_once_for_all_that_was_missed_and_keeps_the_phase() {
+        for unit in UNITS {
+            let schedule = |job: Job| job.fixed_rate(unit * 10).catch_up(true);
+            assert_eq!(starts(unit, 25, schedule).await, [0, 10, 35, 40]);
         }
     }
 

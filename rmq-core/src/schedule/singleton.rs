@@ -5,6 +5,7 @@
 //! back, so one that is cut off stops by itself, and no tick runs twice. The active replica
 //! leaves the newest claim unacked: when it dies, that claim tells the next where to go on.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -25,7 +26,8 @@ use crate::topology::{Queue, Topology};
 /// The held claim is replaced this often, well within RabbitMQ's consumer timeout.
 const RENEWAL: Duration = Duration::from_secs(5 * 60);
 
-/// Claim 0 stands for no tick: it only lets a first replica see that it is the active one.
+/// Claim 0 stands for no tick: it lets a first replica see that it is the active one, and says since
+/// when ticks have been due.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Claim {
     tick: u64,
@@ -34,8 +36,28 @@ struct Claim {
     replica: String,
 }
 
+/// What this process knows of its own part, from one connection to the next.
+struct Replica {
+    id: String,
+    /// The last of its claims that it has acted on.
+    tick: u64,
+    joined: DateTime<Utc>,
+    /// When its last run ended.
+    ended: DateTime<Utc>,
+}
+
 impl Runner {
-    pub(super) async fn follow_as_singleton(&self, queue: &Queue, stop: &CancellationToken) {
+    pub(super) async fn follow_as_singleton(
+        self: &Arc<Self>,
+        queue: &Queue,
+        stop: &CancellationToken,
+    ) {
+        let mut replica = Replica {
+            id: unique_id(),
+            tick: 0,
+            joined: Utc::now(),
+            ended: DateTime::UNIX_EPOCH,
+        };
         let (mut backoff, mut logged) = (Backoff::new(), String::new());
         let connector = &self.services.rabbit.client().consuming;
         while let Some(Some(link)) = stop.run_until_cancelled(connector.link()).await {
@@ -43,7 +65,7 @@ impl Runner {
                 Some(Ok((channel, consumer))) => {
                     backoff = Backoff::new();
                     let why = self
-                        .contend(&link, &channel, consumer, &queue.name, stop)
+                        .contend(&link, &channel, consumer, &queue.name, &mut replica, stop)
                         .await;
                     link.close_channel(&channel).await;
                     why
@@ -81,11 +103,12 @@ impl Runner {
     /// Takes part until `stop`, or until the log is lost, and then says why. A run that has begun
     /// is finished in either case.
     async fn contend(
-        &self,
+        self: &Arc<Self>,
         link: &Link,
         channel: &Channel,
         consumer: Consumer,
         queue: &str,
+        replica: &mut Replica,
         stop: &CancellationToken,
     ) -> Option<CallError> {
         let (newest, halt) = (watch::Sender::new(None), stop.child_token());
@@ -100,7 +123,7 @@ impl Runner {
         };
         tokio::select! {
             () = read => {}
-            _ = self.claim_ticks(queue, newest.subscribe(), &halt) => {}
+            _ = self.claim_ticks(queue, newest.subscribe(), replica, &halt) => {}
         }
         lost
     }
@@ -120,7 +143,8 @@ impl Runner {
             let delivery = tokio::select! {
                 delivery = consumer.next() => delivery.ok_or_else(CallError::lost)??,
                 _ = renewal.tick() => {
-                    self.publish(queue, &known.unwrap_or_default()).await.map_err(CallError::Lost)?;
+                    let first = || Claim { due: Utc::now().timestamp_micros(), ..Claim::default() };
+                    self.publish(queue, &known.unwrap_or_else(first)).await.map_err(CallError::Lost)?;
                     continue;
                 }
             };
@@ -143,59 +167,69 @@ impl Runner {
     }
 
     async fn claim_ticks(
-        &self,
+        self: &Arc<Self>,
         queue: &str,
         mut newest: watch::Receiver<Option<Claim>>,
+        replica: &mut Replica,
         halt: &CancellationToken,
     ) -> Option<()> {
-        let (replica, mut ended, mut backoff) = (unique_id(), DateTime::UNIX_EPOCH, Backoff::new());
+        let mut backoff = Backoff::new();
         loop {
             let claim = async {
                 let last = newest.wait_for(Option::is_some).await.ok()?.clone()?;
-                let due = self.due_after(&last, ended)?;
+                // Its own claim was recorded, but the connection was lost before that was known.
+                if last.replica == replica.id && last.tick > replica.tick {
+                    replica.tick = last.tick;
+                    let due = DateTime::from_timestamp_micros(last.due)?;
+                    return Some(self.catches_up(due).then_some(last.tick));
+                }
+                let due = self.due_after(&last, replica)?;
                 tokio::select! {
                     () = self.until(due) => {}
                     _ = newest.changed() => return Some(None),
                 }
-                let (tick, due) = (last.tick.saturating_add(1), due.timestamp_micros());
-                if self
-                    .publish(
-                        queue,
-                        &Claim {
-                            tick,
-                            due,
-                            replica: replica.clone(),
-                        },
-                    )
-                    .await
-                    .is_err()
-                {
+                let claim = Claim {
+                    tick: last.tick.saturating_add(1),
+                    due: due.timestamp_micros(),
+                    replica: replica.id.clone(),
+                };
+                if self.publish(queue, &claim).await.is_err() {
                     backoff.pause().await;
                     return Some(None);
                 }
-                let decided =
-                    newest.wait_for(|claim| claim.as_ref().is_some_and(|c| c.tick >= tick));
+                let decided = newest.wait_for(|c| c.as_ref().is_some_and(|c| c.tick >= claim.tick));
                 let winner = decided.await.ok()?.clone()?;
-                Some((winner.tick == tick && winner.replica == replica).then_some(tick))
+                Some(
+                    (winner.tick == claim.tick && winner.replica == replica.id)
+                        .then_some(claim.tick),
+                )
             };
             if let Some(tick) = halt.run_until_cancelled(claim).await?? {
+                replica.tick = tick;
                 let _ = self.run(Some(tick)).await;
-                ended = Utc::now();
+                replica.ended = Utc::now();
             }
         }
     }
 
-    /// When the tick after `last` is due, given when this replica's own last run `ended`.
-    fn due_after(&self, last: &Claim, ended: DateTime<Utc>) -> Option<DateTime<Utc>> {
+    /// When the tick after `last` is due.
+    fn due_after(&self, last: &Claim, replica: &Replica) -> Option<DateTime<Utc>> {
         let now = Utc::now();
-        let last_due = DateTime::from_timestamp_micros(last.due).unwrap_or(now);
+        let last_due = DateTime::from_timestamp_micros(last.due).filter(|_| last.due > 0);
+        let last_due = last_due.unwrap_or(replica.joined);
         match &self.plan.trigger {
-            Trigger::Cron(cron, _) => cron.next_after(now.max(last_due)),
+            Trigger::Cron(cron, _) => match cron.next_after(last_due)? {
+                next if next < now && self.catches_up(next) => Some(now),
+                _ => cron.next_after(now.max(last_due)),
+            },
             _ if last.tick == 0 => Some(now),
-            Trigger::Rate(period) => Some(
-                last_due + next_multiple((now - last_due).to_std().unwrap_or_default(), *period),
-            ),
-            Trigger::Delay(delay) => Some(now.max(last_due.max(ended) + *delay)),
+            Trigger::Rate(period) => {
+                let since = (now - last_due).to_std().unwrap_or_default();
+                let next = last_due + next_multiple(since, *period);
+                let is_late = since >= *period && self.catches_up(last_due + *period);
+                Some(if is_late { next - *period } else { next })
+            }
+            Trigger::Delay(delay) => Some(now.max(last_due.max(replica.ended) + *delay)),
             Trigger::Disabled => None,
         }
     }

@@ -12,6 +12,10 @@ const FAILED: &str = "rmq_messages_failed_total";
 const RETRIED: &str = "rmq_messages_retried_total";
 const PARKED: &str = "rmq_messages_parked_total";
 const IN_FLIGHT: &str = "rmq_messages_in_flight";
+const BREAKER_OPEN: &str = "rmq_breaker_open";
+const STUCK: &str = "rmq_calls_stuck";
+const JOBS_STUCK: &str = "rmq_job_stuck";
+const JOBS_MISSED: &str = "rmq_job_missed_total";
 const HANDLER_SECONDS: &str = "rmq_handler_seconds";
 const CONFIRM_SECONDS: &str = "rmq_confirm_seconds";
 const RECONNECTS: &str = "rmq_reconnects_total";
@@ -26,10 +30,21 @@ pub(crate) fn describe() {
         (PARKED, "Failed messages that went to the dead queue."),
         (RECONNECTS, "Times that a lost connection was made again."),
         (JOB_RUNS, "Runs of a scheduled job, by outcome."),
+        (
+            JOBS_MISSED,
+            "Times that a job was found to have missed ticks.",
+        ),
     ] {
         describe_counter!(name, help);
     }
-    describe_gauge!(IN_FLIGHT, "Messages that a listener is working on.");
+    for (name, help) in [
+        (IN_FLIGHT, "Messages that a listener is working on."),
+        (BREAKER_OPEN, "1 while a listener's breaker is open."),
+        (STUCK, "Calls that have run for rmq.stuck-after."),
+        (JOBS_STUCK, "1 while a job has run for rmq.stuck-after."),
+    ] {
+        describe_gauge!(name, help);
+    }
     for (name, help) in [
         (HANDLER_SECONDS, "How long a call of a listener took."),
         (CONFIRM_SECONDS, "How long the broker took to confirm."),
@@ -58,6 +73,8 @@ pub(crate) struct ListenerMeters {
     pub(crate) failed: Tally,
     pub(crate) retried: Tally,
     pub(crate) parked: Tally,
+    pub(crate) breaker_open: Gauge,
+    pub(crate) stuck: Gauge,
     in_flight: Gauge,
     seconds: Histogram,
 }
@@ -71,6 +88,8 @@ impl ListenerMeters {
             failed: tally(FAILED),
             retried: tally(RETRIED),
             parked: tally(PARKED),
+            breaker_open: gauge!(BREAKER_OPEN, &labels),
+            stuck: gauge!(STUCK, &labels),
             in_flight: gauge!(IN_FLIGHT, &labels),
             seconds: histogram!(HANDLER_SECONDS, &labels),
         }
@@ -99,9 +118,22 @@ pub(crate) fn reconnects(connection: &str) -> Counter {
     counter!(RECONNECTS, "connection" => label(connection))
 }
 
-/// The runs of a job that succeeded, and those that failed.
-pub(crate) fn job_runs(job: &str) -> [Counter; 2] {
-    ["ok", "failed"].map(|outcome| counter!(JOB_RUNS, "job" => label(job), "outcome" => outcome))
+pub(crate) struct JobMeters {
+    /// The runs that succeeded, and those that failed.
+    pub(crate) runs: [Counter; 2],
+    pub(crate) missed: Counter,
+    pub(crate) stuck: Gauge,
+}
+
+impl JobMeters {
+    pub(crate) fn new(job: &str) -> Self {
+        let runs = |outcome| counter!(JOB_RUNS, "job" => label(job), "outcome" => outcome);
+        Self {
+            runs: ["ok", "failed"].map(runs),
+            missed: counter!(JOBS_MISSED, "job" => label(job)),
+            stuck: gauge!(JOBS_STUCK, "job" => label(job)),
+        }
+    }
 }
 
 fn label(text: &str) -> String {

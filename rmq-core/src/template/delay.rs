@@ -16,6 +16,29 @@ use crate::topology::{Topology, exchange_exists, queue_exists};
 const REMEMBERED: usize = 4096;
 
 impl Client {
+    /// Sends one message after `delay`, within the send timeout and past the interceptors.
+    pub(crate) async fn publish_delayed(
+        &self,
+        outgoing: Outgoing,
+        delay: Duration,
+    ) -> Result<(), SendError> {
+        let deadline = Instant::now() + self.settings.send_timeout;
+        let outgoing = self.delayed(outgoing, delay, deadline).await?;
+        let receipt = self.publisher.submit(outgoing, deadline).await?;
+        self.note_delayed(receipt.outcome().await).await
+    }
+
+    /// If the delay queues have been deleted, the next send declares them again.
+    pub(super) async fn note_delayed(
+        &self,
+        outcome: Result<(), SendError>,
+    ) -> Result<(), SendError> {
+        if let Err(SendError::Unroutable(_)) = outcome {
+            self.ladders.lock().await.1.clear();
+        }
+        outcome
+    }
+
     pub(super) async fn delayed(
         &self,
         outgoing: Outgoing,

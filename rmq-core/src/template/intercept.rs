@@ -76,10 +76,9 @@ impl SendNext<'_> {
             .await?;
         drop(self.turn);
         let outcome = receipt.outcome().await;
-        if let (Some(_), Err(SendError::Unroutable(_))) = (self.delay, &outcome) {
-            // The delay queues have been deleted; the next send declares them again.
-            self.client.ladders.lock().await.1.clear();
+        match self.delay {
+            Some(_) => self.client.note_delayed(outcome).await,
+            None => outcome,
         }
-        outcome
     }
 }

@@ -9,8 +9,8 @@ use tokio::time::timeout;
 use super::RabbitTemplate;
 use crate::backoff::Backoff;
 use crate::connection::{CallError, Link};
-use crate::message::{Message, Payload, check_short, names};
-use crate::retry::{self, Failure, Fate, Placement, Reason};
+use crate::message::{Envelope, Payload, check_short, names};
+use crate::retry::{Failure, Fate, Placement, Reason};
 use crate::text::Printable;
 use crate::topology::{Queue, is_dead_queue};
 
@@ -78,30 +78,16 @@ impl RabbitTemplate {
         else {
             return Ok(None);
         };
-        let (tag, route) = (
-            got.delivery_tag,
-            (got.exchange.clone(), got.routing_key.clone()),
-        );
-        let message = Message::received(got.delivery.data, got.delivery.properties);
-        let error = match self.0.converters.decode(&message) {
+        let tag = got.delivery_tag;
+        let envelope = Envelope::of_delivery(got.delivery, queue.into());
+        let error = match self.0.converters.decode(envelope.message()) {
             Ok(value) => {
                 settle(&link, &channel, tag).await;
                 return Ok(Some(value));
             }
             Err(error) => error,
         };
-        let (exchange, routing_key) =
-            retry::original_route(&message, route.0.as_str(), route.1.as_str());
-        let (listener, attempt) = ("receive_and_convert", retry::attempt(&message));
-        let failure = Failure {
-            message: &message,
-            exchange,
-            routing_key,
-            listener,
-            attempt,
-            error: &error,
-        };
-        let parked = self.park(link, channel, tag, queue, &failure).await;
+        let parked = self.park(link, channel, tag, &envelope, &error).await;
         Err(ReceiveError::Undecodable {
             error,
             kept_in: parked.unwrap_or_else(|| queue.into()),
@@ -115,16 +101,18 @@ impl RabbitTemplate {
         link: Arc<Link>,
         channel: Channel,
         tag: u64,
-        queue: &str,
-        failure: &Failure<'_>,
+        envelope: &Envelope,
+        error: &str,
     ) -> Option<String> {
+        let queue = envelope.queue();
         if is_dead_queue(queue) || Queue::dead(queue).check().is_err() {
             link.close_channel(&channel).await;
             return None;
         }
-        let copy = Placement::new(
-            queue,
-            failure,
+        let copy = Placement::of_failure(
+            envelope,
+            envelope.message(),
+            ("receive_and_convert", &Failure::new(None, error)),
             Fate::Dead(Reason::Undecodable),
             link.frame_max(),
         );
@@ -137,7 +125,7 @@ impl RabbitTemplate {
             return Some(copy.queue.name);
         };
         tracing::error!(queue, "cannot park a message that does not decode: {why}");
-        if failure.message.header(names::DELIVERY_COUNT).is_none() {
+        if envelope.header(names::DELIVERY_COUNT).is_none() {
             link.close_channel(&channel).await;
             return None;
         }

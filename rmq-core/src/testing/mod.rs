@@ -5,6 +5,7 @@
 mod settle;
 
 use std::any::{Any, type_name_of_val};
+use std::sync::Arc;
 use std::time::Duration;
 
 use lapin::protocol::basic::parse_properties;
@@ -17,7 +18,7 @@ use crate::config::Sources;
 use crate::connection::defuse;
 use crate::error::Error;
 use crate::handler::{HandlerResult, State};
-use crate::listener::Listeners;
+use crate::listener::{Container, Listeners};
 use crate::message::{Message, Payload};
 use crate::publisher::Outgoing;
 use crate::template::{Destination, RabbitTemplate};
@@ -111,19 +112,19 @@ impl TestApp {
         }
     }
 
-    /// Skips time on the broker, and for listeners that retry in place. It goes from deadline
-    /// to deadline and settles after each, so a chain of retries plays out in order.
+    /// Skips time on the broker, and for listeners' breakers, rates and retries in place. It goes
+    /// from deadline to deadline and settles after each, so a chain of retries plays out in order.
     pub async fn advance(&self, duration: Duration) {
         let clock = &self.app.services.clock;
         let mut left = duration;
         loop {
             self.settle().await;
-            let next = self
-                .broker
-                .next_deadline()
-                .into_iter()
-                .chain(clock.next_deadline())
-                .min();
+            let wait_of = |container: &Arc<Container>| {
+                container
+                    .dispatch(|dispatcher, now| Some(dispatcher.deadline(now)?.saturating_sub(now)))
+            };
+            let listeners = self.app.containers.iter().filter_map(wait_of);
+            let next = listeners.chain(self.broker.next_deadline()).min();
             let step = match next.filter(|next| *next <= left) {
                 Some(next) => next,
                 None if left.is_zero() => return,

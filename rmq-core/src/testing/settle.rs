@@ -4,6 +4,7 @@
 //! is confirmed. So the broker's counts, taken at one instant, cover every step between.
 
 use std::fmt::Write;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rmq_broker::QueueInfo;
@@ -30,15 +31,10 @@ impl TestApp {
         loop {
             // A call may end between a look at the broker and one at the listeners; not twice.
             if done() && self.is_quiet() && self.is_quiet() {
-                if self
-                    .app
-                    .containers
-                    .iter()
-                    .all(|container| container.gathered() == 0)
-                {
+                let hurry = |container: &&Arc<Container>| container.dispatch(|d, now| d.hurry(now));
+                if self.app.containers.iter().filter(hurry).count() == 0 {
                     return;
                 }
-                self.app.services.clock.hurry();
             }
             let counts: Vec<_> = self
                 .broker
@@ -64,12 +60,11 @@ impl TestApp {
         let services = &self.app.services;
         let sent = services.rabbit.client().publisher.is_idle();
         let queues = self.broker.queues();
-        sent && services.clock.next_deadline() != Some(Duration::ZERO)
-            && self
-                .app
-                .containers
-                .iter()
-                .all(|container| is_at_rest(container, &queues))
+        sent && self
+            .app
+            .containers
+            .iter()
+            .all(|container| is_at_rest(container, &queues))
     }
 
     pub(super) fn picture(&self) -> String {
@@ -90,7 +85,10 @@ impl TestApp {
         }
         text += "\nlisteners:";
         for container in &self.app.containers {
-            let (status, running) = (container.control.status(), container.running.get());
+            let (status, running) = (
+                container.control.status(),
+                container.dispatch(|dispatcher, _| dispatcher.snapshot().running),
+            );
             let _ = write!(
                 text,
                 "\n  {}: {status}, {running} running",
@@ -109,19 +107,18 @@ impl TestApp {
     }
 }
 
-fn is_at_rest(container: &Container, queues: &[QueueInfo]) -> bool {
-    let name = lock(&container.queue).clone();
-    let resting = container.resting() + container.gathered();
-    let drained = |queue: &QueueInfo| {
-        let full = queue.unacked >= container.plan.prefetch.into();
-        queue.consumers > 0 && queue.unacked <= resting && (queue.ready == 0 || full)
+fn is_at_rest(container: &Arc<Container>, queues: &[QueueInfo]) -> bool {
+    let Container { control, .. } = &**container;
+    if !control.should_run() {
+        return control.status() == ListenerStatus::Stopped;
+    }
+    let (name, unsettled) = (lock(&container.queue).clone(), container.unsettled.get());
+    let rest = container.dispatch(|dispatcher, now| dispatcher.at_rest(unsettled, now));
+    let Some((queue, (held, is_full))) = queues.iter().find(|q| q.name == *name).zip(rest) else {
+        return false;
     };
-    container.running.get() == 0
-        && match (container.control.should_run(), container.control.status()) {
-            (true, ListenerStatus::Consuming) => {
-                queues.iter().any(|q| q.name == *name && drained(q))
-            }
-            (false, ListenerStatus::Stopped) => true,
-            _ => false,
-        }
+    control.is_subscribed()
+        && queue.consumers > 0
+        && queue.unacked <= held
+        && (queue.ready == 0 || is_full)
 }

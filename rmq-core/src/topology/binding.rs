@@ -100,12 +100,18 @@ impl Binding {
         self.arguments.check()
     }
 
-    pub(super) fn check_routing(&self, kind: Kind) -> Result<(), String> {
+    pub(super) fn check_routing(&self, kind: &Kind) -> Result<(), String> {
         let (exchange, name) = (&self.source, kind.name());
+        let is_weight = |key: &str| key.parse::<u32>().is_ok_and(|weight| weight > 0);
         match kind {
             Kind::Direct if self.keys.is_empty() => Err(format!(
                 "{exchange:?} is a direct exchange, so the binding needs a key"
             )),
+            Kind::Plugin(_) if name == "x-consistent-hash" && !self.keys().all(is_weight) => {
+                Err(format!(
+                    "{exchange:?} is an {name} exchange, so the binding's key is its weight, as \"1\""
+                ))
+            }
             Kind::Direct | Kind::Fanout | Kind::Topic if !self.arguments.is_empty() => {
                 Err(format!(
                     "{exchange:?} is a {name} exchange, which ignores headers; use a headers exchange"

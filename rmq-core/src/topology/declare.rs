@@ -6,8 +6,26 @@ use lapin::{Channel, ExchangeKind};
 
 use super::{Binding, Exchange, Queue, Target, Topology};
 use crate::connection::{CallError, Link};
+use crate::sync::lock;
+
+/// What declaring a queue has shown of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Form {
+    /// It is as stated, and has a delivery limit that is never reached.
+    Unlimited,
+    Stated,
+    /// It has arguments of its own. If it is not `lasting`, it may also be auto-delete.
+    Found {
+        lasting: bool,
+    },
+}
 
 impl Topology {
+    /// `None` for a queue that has not been declared.
+    pub(crate) fn form(&self, queue: &str) -> Option<Form> {
+        lock(&self.forms).get(queue).copied()
+    }
+
     /// Declares exchanges, then queues, then bindings. Every name has passed its `check`.
     pub(crate) async fn declare(&self, link: &Link) -> Result<(), CallError> {
         let mut declarer = Declarer {
@@ -21,9 +39,11 @@ impl Topology {
             })?;
         }
         for queue in self.queues.values() {
-            explain(declarer.queue(queue).await, || {
-                format!("declare the {queue}")
-            })?;
+            let result = declarer.queue(queue, self.form(&queue.name)).await;
+            let form = explain(result, || format!("declare the {queue}"))?;
+            if !queue.exclusive {
+                lock(&self.forms).insert(queue.name.clone(), form);
+            }
         }
         for binding in &self.bindings {
             let (Target::Queue(target) | Target::Exchange(target)) = &binding.target;
@@ -55,7 +75,7 @@ pub(crate) async fn exchange_exists(link: &Link, name: &str) -> Result<(), CallE
     .await
 }
 
-fn explain(result: Result<(), CallError>, action: impl Fn() -> String) -> Result<(), CallError> {
+fn explain<T>(result: Result<T, CallError>, action: impl Fn() -> String) -> Result<T, CallError> {
     let Err(CallError::Refused(code, text)) = result else {
         return result;
     };
@@ -96,7 +116,7 @@ impl Declarer<'_> {
     }
 
     async fn declare_exchange(&mut self, x: &Exchange, passive: bool) -> Result<(), CallError> {
-        let kind = ExchangeKind::Custom(x.kind.unwrap_or_default().name().into());
+        let kind = ExchangeKind::Custom(x.kind.clone().unwrap_or_default().name().into());
         let options = ExchangeDeclareOptions {
             passive,
             durable: x.durable,
@@ -148,13 +168,32 @@ impl Declarer<'_> {
         }
     }
 
-    async fn queue(&mut self, queue: &Queue) -> Result<(), CallError> {
-        match self.declare_queue(queue, false).await {
-            Err(refusal @ CallError::Refused(..)) if queue.states_nothing() => {
-                or_refusal(self.find_queue(&queue.name).await.map(drop), refusal)
+    /// The broker logs each refusal as an error, so the form that is `known` is tried first.
+    async fn queue(&mut self, queue: &Queue, known: Option<Form>) -> Result<Form, CallError> {
+        let unlimited = queue.wants_no_limit().then_some(Form::Unlimited);
+        for form in known.into_iter().chain(unlimited) {
+            match self.queue_as(queue, form).await {
+                Err(CallError::Refused(..)) => {}
+                result => return result,
             }
-            result => result.map(drop),
         }
+        match self.queue_as(queue, Form::Stated).await {
+            Err(refusal @ CallError::Refused(..)) if queue.states_nothing() => {
+                // RabbitMQ compares `durable` and `auto_delete` before the arguments.
+                let lasting = refusal.to_string().contains("inequivalent arg 'x-");
+                or_refusal(self.queue_as(queue, Form::Found { lasting }).await, refusal)
+            }
+            result => result,
+        }
+    }
+
+    async fn queue_as(&mut self, queue: &Queue, form: Form) -> Result<Form, CallError> {
+        match form {
+            Form::Unlimited => self.declare_queue(&queue.clone().unlimited(), false).await,
+            Form::Stated => self.declare_queue(queue, false).await,
+            Form::Found { .. } => self.find_queue(&queue.name).await,
+        }?;
+        Ok(form)
     }
 
     async fn binding(&mut self, binding: &Binding) -> Result<(), CallError> {
@@ -182,7 +221,7 @@ impl Declarer<'_> {
 }
 
 /// If the thing was not found either, the first refusal is the one that says why.
-fn or_refusal(found: Result<(), CallError>, refusal: CallError) -> Result<(), CallError> {
+fn or_refusal<T>(found: Result<T, CallError>, refusal: CallError) -> Result<T, CallError> {
     found.map_err(|error| {
         if matches!(error, CallError::Lost(_)) {
             error

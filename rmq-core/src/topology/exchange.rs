@@ -4,27 +4,36 @@ use super::arguments::Arguments;
 use super::queue::check_name;
 use crate::message::HeaderValue;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum Kind {
     Direct,
     Fanout,
     #[default]
     Topic,
     Headers,
+    Plugin(String),
 }
 
-/// The names of the types, in the order of [`Kind`].
-pub(crate) const EXCHANGE_TYPES: [&str; 4] = ["direct", "fanout", "topic", "headers"];
+pub(crate) const EXCHANGE_TYPES: &str =
+    "write one of direct, fanout, topic, headers, or a plugin's type, which begins with `x-`";
 
 impl Kind {
     pub(crate) fn named(name: &str) -> Option<Self> {
+        let name = name.to_ascii_lowercase();
         let all = [Self::Direct, Self::Fanout, Self::Topic, Self::Headers];
-        all.into_iter()
-            .find(|kind| kind.name().eq_ignore_ascii_case(name))
+        let is_plugin = name.starts_with("x-") && check_name("type", &name).is_ok();
+        (all.into_iter().find(|kind| kind.name() == name))
+            .or(is_plugin.then_some(Self::Plugin(name)))
     }
 
-    pub(crate) fn name(self) -> &'static str {
-        EXCHANGE_TYPES[self as usize]
+    pub(crate) fn name(&self) -> &str {
+        match self {
+            Self::Direct => "direct",
+            Self::Fanout => "fanout",
+            Self::Topic => "topic",
+            Self::Headers => "headers",
+            Self::Plugin(name) => name,
+        }
     }
 }
 
@@ -74,6 +83,15 @@ impl Exchange {
         Self::new(name, Some(Kind::Headers))
     }
 
+    /// An exchange of a type that a plugin of the broker adds, such as `x-consistent-hash`.
+    pub fn custom(name: impl Into<String>, exchange_type: &str) -> Self {
+        let unknown = || Kind::Plugin(exchange_type.into());
+        Self::new(
+            name,
+            Some(Kind::named(exchange_type).unwrap_or_else(unknown)),
+        )
+    }
+
     /// The exchange does not survive a broker restart.
     pub fn transient(self) -> Self {
         Self {
@@ -100,13 +118,23 @@ impl Exchange {
                 .into());
         }
         check_name("exchange", &self.name)?;
+        if let Some(kind) = self
+            .kind
+            .as_ref()
+            .filter(|kind| Kind::named(kind.name()).is_none())
+        {
+            let (name, kind) = (&self.name, kind.name());
+            return Err(format!(
+                "exchange {name:?} has the type {kind:?}: {EXCHANGE_TYPES}"
+            ));
+        }
         self.arguments
             .check()
             .map_err(|flaw| format!("exchange {:?}: {flaw}", self.name))
     }
 
     pub(super) fn merge(&mut self, other: Self) -> Result<(), String> {
-        let merged = match (self.kind, other.kind) {
+        let merged = match (&self.kind, &other.kind) {
             (Some(one), Some(another)) if one != another => Err(format!(
                 "its type is stated both as {} and as {}",
                 one.name(),
@@ -114,7 +142,7 @@ impl Exchange {
             )),
             _ => self.arguments.merge(other.arguments),
         };
-        self.kind = self.kind.or(other.kind);
+        self.kind = self.kind.take().or(other.kind);
         self.durable &= other.durable;
         merged.map_err(|clash| format!("exchange {:?}: {clash}; keep one", self.name))
     }

@@ -8,16 +8,17 @@ mod exchange;
 mod queue;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
 
 use binding::Target;
 pub use binding::{Binding, BindingTarget};
-pub(crate) use declare::{exchange_exists, queue_exists};
+pub(crate) use declare::{Form, exchange_exists, queue_exists};
 pub use exchange::Exchange;
 pub(crate) use exchange::{EXCHANGE_TYPES, Kind};
 pub use queue::Queue;
 #[cfg(any(feature = "cli", feature = "http", feature = "testing"))]
 pub(crate) use queue::dead_queue_name;
-pub(crate) use queue::is_dead_queue;
+pub(crate) use queue::{NO_DELIVERY_LIMIT, is_dead_queue};
 
 /// A set of declarations in which each name stands once.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +26,8 @@ pub(crate) struct Topology {
     exchanges: BTreeMap<String, Exchange>,
     queues: BTreeMap<String, Queue>,
     bindings: Vec<Binding>,
+    /// How each queue was last found. Every part of a topology shares this with the whole.
+    forms: Arc<Mutex<BTreeMap<String, Form>>>,
 }
 
 impl Topology {
@@ -86,13 +89,16 @@ impl Topology {
     pub(crate) fn check_routing(&self, binding: &Binding) -> Result<(), String> {
         let exchange = self.exchanges.get(&binding.source);
         exchange.map_or(Ok(()), |exchange| {
-            binding.check_routing(exchange.kind.unwrap_or_default())
+            binding.check_routing(&exchange.kind.clone().unwrap_or_default())
         })
     }
 
     /// The part that these queues need: themselves, and every exchange and binding upstream.
     pub(crate) fn around<'a>(&self, queues: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut part = Self::default();
+        let mut part = Self {
+            forms: self.forms.clone(),
+            ..Self::default()
+        };
         let mut targets: Vec<Target> = queues
             .into_iter()
             .map(|q| Target::Queue(q.into()))
@@ -163,8 +169,8 @@ impl Topology {
     }
 
     /// Each exchange's name, and its type if that is stated.
-    pub(crate) fn exchange_kinds(&self) -> impl Iterator<Item = (&str, Option<Kind>)> {
-        self.exchanges.values().map(|x| (x.name.as_str(), x.kind))
+    pub(crate) fn exchange_kinds(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        (self.exchanges.values()).map(|x| (x.name.as_str(), x.kind.as_ref().map(Kind::name)))
     }
 
     /// The bindings that deliver to an exchange, each with that exchange's name.

@@ -5,9 +5,14 @@ use std::time::Duration;
 
 use super::arguments::Arguments;
 use crate::duration;
-use crate::message::{HeaderValue, check_short};
+use crate::message::{HeaderValue, check_short, names};
 
-/// A queue to declare: durable, with only the arguments stated here.
+/// A delivery limit that is never reached. It is not -1, "unlimited" to RabbitMQ 4, because 3.13
+/// reads that as "drop at the first return".
+pub(crate) const NO_DELIVERY_LIMIT: i32 = i32::MAX;
+
+/// A queue to declare: durable, with the arguments stated here. A quorum queue that rmq creates
+/// also gets a delivery limit that is never reached, unless you state one.
 ///
 /// A queue that states nothing is used as it is if it exists. One that states anything must
 /// match what exists, or start-up fails; rmq never deletes a queue.
@@ -22,8 +27,10 @@ use crate::message::{HeaderValue, check_short};
 pub struct Queue {
     pub(crate) name: String,
     pub(super) durable: bool,
-    pub(super) auto_delete: bool,
+    pub(crate) auto_delete: bool,
     pub(super) exclusive: bool,
+    /// Its arguments are stored data, to which nothing may be added.
+    pub(super) exact: bool,
     pub(crate) arguments: Arguments,
 }
 
@@ -36,6 +43,7 @@ impl Queue {
             durable: true,
             auto_delete: false,
             exclusive: false,
+            exact: false,
             arguments,
         }
     }
@@ -107,23 +115,47 @@ impl Queue {
         }
     }
 
-    /// A quorum queue that never drops a message for being delivered too often. The limit is not
-    /// -1, "unlimited" to RabbitMQ 4, because 3.13 reads that as "drop at the first return".
+    /// A quorum queue that never drops a message for being delivered too often.
     pub(crate) fn lasting(name: String) -> Self {
-        Self::new(name)
-            .quorum()
-            .argument("x-delivery-limit", i32::MAX)
+        Self::new(name).quorum().unlimited()
+    }
+
+    pub(super) fn unlimited(self) -> Self {
+        self.argument("x-delivery-limit", NO_DELIVERY_LIMIT)
+    }
+
+    /// Whether it should be created [`Self::unlimited`]. One with no type may be a quorum queue
+    /// too, by its virtual host's default; where order rests on it, that is worth a try.
+    pub(super) fn wants_no_limit(&self) -> bool {
+        let untyped = self.arguments.get("x-queue-type").is_none();
+        (self.is_quorum() || untyped && self.has_single_active_consumer())
+            && self.delivery_limit().is_none()
+            && !self.exact
+    }
+
+    pub(crate) fn is_quorum(&self) -> bool {
+        (self.arguments.get("x-queue-type")).is_some_and(|kind| kind == "quorum")
+    }
+
+    pub(crate) fn has_single_active_consumer(&self) -> bool {
+        let argument = self.arguments.get("x-single-active-consumer");
+        argument.and_then(|on| on.as_bool()) == Some(true)
+    }
+
+    pub(crate) fn delivery_limit(&self) -> Option<i64> {
+        self.arguments.get("x-delivery-limit")?.as_i64()
     }
 
     /// A queue that holds each message for `delay`, then hands it to `exchange`. Anything less
     /// than these four arguments loses messages when the broker crashes during the hand-over.
     pub(super) fn holding(name: String, delay: Duration, exchange: &str) -> Self {
-        (Self::new(name)
-            .quorum()
-            .ttl(delay)
-            .dead_letter_exchange(exchange))
-        .argument("x-dead-letter-strategy", "at-least-once")
-        .argument("x-overflow", "reject-publish")
+        let queue = Self {
+            exact: true,
+            ..Self::new(name)
+        };
+        (queue.quorum().ttl(delay).dead_letter_exchange(exchange))
+            .argument("x-dead-letter-strategy", "at-least-once")
+            .argument("x-overflow", "reject-publish")
     }
 
     /// Where a message from `work` waits for `delay` before its next attempt.
@@ -135,6 +167,11 @@ impl Queue {
     /// Where a message from `work` rests once it has failed for good.
     pub(crate) fn dead(work: &str) -> Self {
         Self::lasting(dead_queue_name(work))
+    }
+
+    /// Where the deaths of the processes that consume `work` are recorded, for a day.
+    pub(crate) fn quarantine(work: &str) -> Self {
+        Self::lasting(format!("{work}.quarantine")).ttl(Duration::from_hours(24))
     }
 
     pub(super) fn states_nothing(&self) -> bool {
@@ -154,6 +191,7 @@ impl Queue {
     pub(super) fn merge(&mut self, other: Self) -> Result<(), String> {
         self.durable &= other.durable;
         self.auto_delete |= other.auto_delete;
+        self.exact |= other.exact;
         let merged = self.arguments.merge(other.arguments);
         merged.map_err(|clash| format!("queue {:?}: {clash}; keep one", self.name))
     }
@@ -172,11 +210,11 @@ impl fmt::Display for Queue {
 }
 
 pub(crate) fn dead_queue_name(work: &str) -> String {
-    format!("{work}.dead")
+    format!("{work}{}", names::DEAD_SUFFIX)
 }
 
 pub(crate) fn is_dead_queue(name: &str) -> bool {
-    name.ends_with(".dead")
+    name.ends_with(names::DEAD_SUFFIX)
 }
 
 /// RabbitMQ strips line breaks from a name when it declares, but not when it routes.

@@ -12,7 +12,9 @@ async fn obey(command: String, rabbit: RabbitTemplate, config: Config) -> Handle
         .split_once(' ')
         .map_or(command.as_str(), |(verb, _)| verb)
     {
-        "crash" => std::process::exit(9),
+        "abort" => std::process::abort(),
+        "overflow" => println!("{:?}", recurse(0)),
+        "allocate" => drop(std::hint::black_box(vec![1u8; 1 << 60])),
         "fail" => return Err(HandlerError::new("told to fail\n\u{1b}[2Jforged line")),
         "block" => std::thread::sleep(Duration::from_secs(3600)),
         "await" => {
@@ -33,6 +35,10 @@ async fn obey(command: String, rabbit: RabbitTemplate, config: Config) -> Handle
     Ok(())
 }
 
+fn recurse(depth: u64) -> Option<u64> {
+    Some(std::hint::black_box(recurse(depth.checked_add(1)?))? + 1)
+}
+
 #[scheduled(fixed_rate = 200, singleton, id = "${queue}")]
 async fn beat(tick: Tick) -> HandlerResult {
     println!(
@@ -47,6 +53,10 @@ async fn beat(tick: Tick) -> HandlerResult {
 async fn main() -> Result<(), rmq_core::Error> {
     match std::env::args().nth(1).as_deref() {
         Some("singleton") => App::new().register(beat).run().await,
+        Some("fail-to-start") => {
+            let _app = App::new().register(obey).start().await?;
+            std::process::exit(1)
+        }
         _ => App::new().register(obey).run().await,
     }
 }

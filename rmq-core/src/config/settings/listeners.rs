@@ -10,7 +10,8 @@ use crate::config::error::printable;
 use crate::config::key::{self, Segment};
 use crate::config::section::{Member, Section};
 
-const FOR_ALL: [&str; 8] = [
+const FOR_ALL: [&str; 9] = [
+    "breaker",
     "concurrency",
     "prefetch",
     "retry",
@@ -20,7 +21,7 @@ const FOR_ALL: [&str; 8] = [
     "declare",
     "batch-wait",
 ];
-const ONLY_FOR_ONE: [&str; 10] = [
+const ONLY_FOR_ONE: [&str; 13] = [
     "queue",
     "exchange",
     "exchange-type",
@@ -29,6 +30,9 @@ const ONLY_FOR_ONE: [&str; 10] = [
     "delivery-limit",
     "ttl",
     "ordered",
+    "ordered-by",
+    "on-exhausted",
+    "rate",
     "batch",
     "send-to",
 ];

@@ -28,6 +28,8 @@ pub(crate) struct Settings {
     pub(crate) heartbeat: Duration,
     pub(crate) connect_timeout: Duration,
     pub(crate) shutdown_timeout: Duration,
+    /// How long a call may run before it is reported.
+    pub(crate) stuck_after: Duration,
     pub(crate) declare: bool,
     pub(crate) send_timeout: Duration,
     pub(crate) reply_timeout: Duration,
@@ -53,6 +55,7 @@ impl Default for Settings {
             heartbeat: Duration::from_secs(15),
             connect_timeout: Duration::from_secs(10),
             shutdown_timeout: Duration::from_secs(25),
+            stuck_after: Duration::from_mins(5),
             declare: true,
             send_timeout: Duration::from_secs(30),
             reply_timeout: Duration::from_secs(5),
@@ -121,6 +124,7 @@ impl Settings {
         let declare = reader.get("rmq.declare", values::flag);
         let declare = latest(declare, reader.get("spring.rabbitmq.dynamic", values::flag));
         let shutdown = reader.get("rmq.shutdown-timeout", values::duration);
+        let stuck = reader.get("rmq.stuck-after", values::timeout);
         let send = reader.get("rmq.template.send-timeout", values::timeout);
         let size = reader.get("rmq.template.max-message-size", values::size);
 
@@ -138,6 +142,7 @@ impl Settings {
             heartbeat: heartbeat.map_or(default.heartbeat, |s| s.value),
             connect_timeout: connect.map_or(default.connect_timeout, |s| s.value),
             shutdown_timeout: shutdown.map_or(default.shutdown_timeout, |s| s.value),
+            stuck_after: stuck.map_or(default.stuck_after, |s| s.value),
             declare: declare.map_or(default.declare, |s| s.value),
             send_timeout: send.map_or(default.send_timeout, |s| s.value),
             reply_timeout: reply.map_or(default.reply_timeout, |s| s.value),

@@ -48,6 +48,7 @@ pub(super) fn routes(service: Arc<Service>, access: Access) -> Router {
     Router::new()
         .route("/console/api/overview", get(overview))
         .route("/console/api/listener", post(control))
+        .route("/console/api/park", post(park))
         .route("/console/api/dead", get(dead))
         .route("/console/api/letters", get(letters))
         .route("/console/api/read", post(read))
@@ -91,6 +92,29 @@ async fn control(State(console): Shared, Json(wish): Json<Control>) -> Result<()
     };
     let changed = tokio::time::timeout(CONTROL_WAIT, change).await;
     changed.unwrap_or(Ok(())).map_err(unknown)
+}
+
+/// Names the message that blocks a key, as the overview did.
+#[derive(Deserialize)]
+struct Blocker {
+    id: String,
+    number: u64,
+}
+
+async fn park(State(console): Shared, Json(blocker): Json<Blocker>) -> Result<(), Refusal> {
+    let mut containers = console.service.containers.iter();
+    let container = containers.find(|container| container.plan.id == blocker.id);
+    if !container.is_some_and(|c| c.dispatch(|d, now| d.park(blocker.number, now))) {
+        return Err((
+            StatusCode::CONFLICT,
+            "That message no longer blocks its key.",
+        ));
+    }
+    tracing::info!(
+        listener = blocker.id,
+        "a message that blocked its key is parked from the console"
+    );
+    Ok(())
 }
 
 /// Names a dead queue by its work queue. Each route reads the other fields that it needs.

@@ -3,6 +3,7 @@
 //! Counts are totals since the start; the page turns them into rates.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use chrono::Utc;
 use serde_json::{Value, json};
@@ -14,12 +15,16 @@ use crate::http::health;
 use crate::listener::{Container, ListenerStatus};
 use crate::schedule::Runner;
 use crate::sync::lock;
-use crate::topology::{Binding, Kind, Topology};
+use crate::text::{LONGEST_ERROR, shorten};
+use crate::topology::{Binding, Topology};
+
+/// Of a listener's stuck calls, and of its blocked keys, the page lists this many.
+const LISTED: usize = 50;
 
 /// A queue that leads a row of the picture, with its listener if it has one here.
 struct Lane<'a> {
     queue: String,
-    listener: Option<&'a Container>,
+    listener: Option<&'a Arc<Container>>,
     bindings: Vec<&'a Binding>,
     /// Its wait queues, then its dead queue.
     derived: Vec<String>,
@@ -53,7 +58,7 @@ pub(super) async fn of(console: &Console) -> Value {
 }
 
 impl<'a> Lane<'a> {
-    fn of_listener(container: &'a Container, topology: &'a Topology) -> Self {
+    fn of_listener(container: &'a Arc<Container>, topology: &'a Topology) -> Self {
         let plan = &container.plan;
         let derived = plan.queues().into_iter().skip(1);
         Self {
@@ -66,8 +71,7 @@ impl<'a> Lane<'a> {
 
     /// A private queue exists only while it is consumed, and the broker logs each miss.
     fn queues(&self) -> impl Iterator<Item = String> {
-        let is_gone =
-            |c: &Container| c.plan.private && c.control.status() != ListenerStatus::Consuming;
+        let is_gone = |c: &Arc<Container>| c.plan.private && !c.control.is_subscribed();
         let own = (!self.listener.is_some_and(is_gone)).then_some(&self.queue);
         own.into_iter().chain(&self.derived).cloned()
     }
@@ -103,24 +107,42 @@ fn exchanges(topology: &Topology, lanes: &[Lane]) -> Value {
     let bound = to_queues.chain(topology.exchange_bindings().map(|(_, b)| b));
     let mut kinds: BTreeMap<&str, _> = bound.map(|b| (b.source.as_str(), None)).collect();
     kinds.extend(topology.exchange_kinds());
-    let describe = |(name, kind): (&str, Option<Kind>)| {
+    let describe = |(name, kind): (&str, Option<&str>)| {
         let sources = topology.exchange_bindings().filter(|(to, _)| *to == name);
         json!({
             "name": name,
-            "kind": kind.map(|kind| kind.name()),
+            "kind": kind,
             "bindings": sources.map(|(_, b)| binding(b)).collect::<Value>(),
         })
     };
     kinds.into_iter().map(describe).collect()
 }
 
-fn listener(container: &Container) -> Value {
-    let Container { plan, meters, .. } = container;
+fn listener(container: &Arc<Container>) -> Value {
+    let Container { plan, meters, .. } = &**container;
     let (status, why) = match container.control.status() {
         ListenerStatus::Recovering(why) => ("recovering".into(), Some(why)),
+        ListenerStatus::Probing(error) => ("probing".into(), Some(error)),
         status => (status.to_string(), None),
     };
-    let in_place = plan.retry.iter().filter(|_| plan.retries_in_place());
+    let (snapshot, now) = container.dispatch(|dispatcher, now| (dispatcher.snapshot(), now));
+    let retry = &plan.rules.retry;
+    let in_place = retry.waits.iter().filter(|_| retry.in_place);
+    let stuck = snapshot.stuck.iter().take(LISTED).map(|(envelope, since)| {
+        json!({ "message_id": envelope.message_id(), "ran": duration::rough(now - *since) })
+    });
+    let blocked = snapshot.blocked.iter().take(LISTED).map(|blocked| {
+        let attempts = blocked.envelope.attempt() - 1;
+        json!({
+            "number": blocked.number,
+            "key": shorten(&blocked.key, 256),
+            "message_id": blocked.envelope.message_id(),
+            "attempts": attempts,
+            "held": attempts as usize > retry.waits.len(),
+            "error": shorten(&blocked.error, LONGEST_ERROR),
+            "behind": blocked.behind,
+        })
+    });
     json!({
         "id": plan.id,
         "status": status,
@@ -128,8 +150,12 @@ fn listener(container: &Container) -> Value {
         "wanted": container.control.should_run(),
         "private": plan.private,
         "in_place": in_place.map(|wait| duration::format(*wait)).collect::<Value>(),
-        "concurrency": plan.concurrency,
-        "running": container.running.get(),
+        "concurrency": plan.rules.concurrency,
+        "prefetch": snapshot.prefetch,
+        "running": snapshot.running,
+        "stuck": stuck.collect::<Value>(),
+        "blocked": blocked.collect::<Value>(),
+        "blocked_keys": snapshot.blocked.len(),
         "handled": meters.handled.get(),
         "failed": meters.failed.get(),
     })
@@ -143,6 +169,7 @@ fn job(runner: &Runner) -> Value {
         "schedule": runner.plan.trigger.to_string(),
         "singleton": runner.plan.singleton.is_some(),
         "running": runner.running.get() > 0,
+        "stuck": history.stuck,
         "last": last.map(timestamp),
         "error": error.flatten(),
         "next": history.next.map(timestamp),

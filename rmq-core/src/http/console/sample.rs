@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
@@ -12,7 +11,7 @@ use crate::admin::DeadLetter;
 use crate::admin::report::{Facts, properties, text_body};
 use crate::listener::Plan;
 use crate::message::{Converters, Message};
-use crate::text::{LONGEST_ERROR, panic_text, shorten};
+use crate::text::{LONGEST_ERROR, shorten, unless_panic};
 
 const LONGEST_BODY: usize = 16 << 10;
 const LONGEST_BINARY: usize = 512;
@@ -50,8 +49,7 @@ impl Sample {
         };
         let headers = (message.headers().take(MOST_HEADERS))
             .map(|(name, value)| (name.into(), shorten(&value.to_string(), LONGEST_HEADER)));
-        let probed = catch_unwind(AssertUnwindSafe(|| probe(message, plan, converters)));
-        let probed = probed.unwrap_or_else(|panic| Err(panic_text(&*panic)));
+        let probed = unless_panic(|| probe(message, plan, converters)).flatten();
         Self {
             key: key_of(letter),
             facts: Facts::of(letter),

@@ -5,12 +5,15 @@
  * @typedef {{name: string, kind: ?string, bindings: Binding[]}} Exchange
  * @typedef {{name: string, depth: ?number, delay?: string}} Queue
  * @typedef {{id: string, status: string, why: ?string, wanted: boolean, private: boolean,
- *   in_place: string[], concurrency: number, running: number, handled: number,
- *   failed: number}} Listener
+ *   in_place: string[], concurrency: number, prefetch: number, running: number,
+ *   stuck: {message_id: ?string, ran: string}[], blocked: Blocked[], blocked_keys: number,
+ *   handled: number, failed: number}} Listener
+ * @typedef {{number: number, key: string, message_id: ?string, attempts: number, held: boolean,
+ *   error: string, behind: number}} Blocked
  * @typedef {{queue: string, depth: ?number, bindings: Binding[], listener: ?Listener,
  *   waits: Queue[], dead: ?Queue}} Lane
- * @typedef {{id: string, schedule: string, singleton: boolean, running: boolean, last: ?string,
- *   error: ?string, next: ?string}} Job
+ * @typedef {{id: string, schedule: string, singleton: boolean, running: boolean, stuck: boolean,
+ *   last: ?string, error: ?string, next: ?string}} Job
  * @typedef {{name: string, now: string, problems: string[], exchanges: Exchange[],
  *   lanes: Lane[], jobs: Job[]}} Overview
  * @typedef {{group: string, reason: string, error: string, count: number, oldest: ?string,

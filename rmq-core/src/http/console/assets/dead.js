@@ -1,7 +1,7 @@
 // The dead letters of one queue: when to read them, how much has been read, and replays.
 
 import { get, post, Refusal } from './api.js';
-import { button, byId, h, patch, visible } from './dom.js';
+import { button, byId, confirm, h, patch, visible } from './dom.js';
 import { counted, number, secondsSince, when } from './format.js';
 import { groupViews } from './groups.js';
 
@@ -163,26 +163,13 @@ function whyEmpty() {
   return view.shown.search ? 'No letter matches the search.' : 'No letter has been read yet.';
 }
 
-/** @param {number} count @param {string} error @returns {Promise<boolean>} */
-function confirmReplay(count, error) {
-  patch(byId('confirm-error'), error);
-  byId('confirm-error').hidden = error === '';
-  byId('confirm-title').textContent = `Replay ${counted(count, 'letter')}?`;
-  byId('confirm-text').textContent =
-    `Each goes back to ${visible(view.queue)} with a fresh set of attempts, and is handled again.`;
-  dialog.returnValue = '';
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.addEventListener('close', () => resolve(dialog.returnValue === 'yes'), { once: true });
-  });
-}
-
 /** Replays a group, or else all that was read. @param {string} [group] */
 async function replayMany(group) {
   const { queue, shown } = view;
   const chosen = shown?.groups.find((each) => each.group === group);
   const limit = (group ? chosen?.count : shown?.progress.done) ?? 0;
-  if (await confirmReplay(limit, chosen?.error ?? '')) {
+  const text = `Each goes back to ${visible(queue)} with a fresh set of attempts, and is handled again.`;
+  if (await confirm('Replay', `Replay ${counted(limit, 'letter')}?`, text, chosen?.error ?? '')) {
     await post('replay', { queue, search: shown?.search, group, limit });
   }
 }

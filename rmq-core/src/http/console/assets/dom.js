@@ -84,3 +84,22 @@ export function button(action, value, attributes, ...children) {
 export function pill(tone, text) {
   return h('span', { class: `pill ${tone}` }, text);
 }
+
+/**
+ * Asks before an action that `verb` names.
+ * @param {string} verb @param {string} title @param {string} text @param {string} error
+ * @returns {Promise<boolean>}
+ */
+export function confirm(verb, title, text, error) {
+  const dialog = /** @type {HTMLDialogElement} */ (byId('confirm'));
+  patch(byId('confirm-error'), error);
+  byId('confirm-error').hidden = error === '';
+  byId('confirm-title').textContent = title;
+  byId('confirm-text').textContent = text;
+  byId('confirm-yes').textContent = verb;
+  dialog.returnValue = '';
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.addEventListener('close', () => resolve(dialog.returnValue === 'yes'), { once: true });
+  });
+}

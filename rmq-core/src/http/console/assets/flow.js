@@ -12,6 +12,7 @@ const HEADINGS = ['Exchanges', 'Queues', 'Listeners', 'Retry waits', 'Dead queue
 const STATES = {
   consuming: ['good', 'consuming'],
   starting: ['info', 'starting'],
+  probing: ['warn', 'breaker open'],
   recovering: ['bad', 'recovering'],
   stopping: ['warn', 'pausing'],
   stopped: ['warn', 'paused'],
@@ -56,7 +57,10 @@ function listenerNode(listener, row) {
     h('div', { class: 'figures' },
       h('span', {}, h('b', {}, rate(rateOf(id, handled))), '/s handled'),
       failures > 0 && h('span', { class: 'warn' }, h('b', {}, rate(failures)), '/s failed'),
-      h('span', {}, h('b', {}, `${running}`), ` of ${concurrency} busy`)),
+      h('span', {}, h('b', {}, `${running}`), ` of ${concurrency} busy`),
+      h('span', {}, 'prefetch ', h('b', {}, number(listener.prefetch)))),
+    ...listener.stuck.map(({ message_id, ran }) =>
+      h('span', { class: 'why warn' }, `stuck for ${ran} on ${message_id ?? 'a message with no id'}`)),
     listener.why && h('span', { class: 'why bad' }, listener.why));
 }
 

@@ -13,6 +13,7 @@ function outcome(job) {
 
 /** @param {Job} job */
 function next(job) {
+  if (job.stuck) return pill('warn', 'stuck');
   if (job.running) return pill('info', 'running');
   if (job.next && secondsSince(job.next) >= 0) return 'due now';
   return job.singleton && !job.next ? 'when this replica is chosen' : when(job.next);

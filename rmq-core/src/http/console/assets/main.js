@@ -6,6 +6,7 @@ import { byId, h, patch, pill, visible } from './dom.js';
 import { drawFlow } from './flow.js';
 import { number, setClock } from './format.js';
 import { drawJobs } from './jobs.js';
+import { drawKeys, park } from './keys.js';
 import { dead, drawTiles, record, sum } from './rates.js';
 
 /** @import {Overview} from './api.js' */
@@ -46,6 +47,7 @@ function draw() {
   patch(byId('name'), overview.name);
   drawTiles(overview);
   drawFlow(overview);
+  drawKeys(overview);
   drawDead();
   drawJobs(overview);
 }
@@ -94,6 +96,7 @@ function setTheme(theme) {
 /** @type {Record<string, (value: string) => unknown>} */
 const actions = {
   ...deadActions,
+  park,
   pause: (id) => post('listener', { id, run: false }),
   resume: (id) => post('listener', { id, run: true }),
   theme() {

@@ -1,0 +1,192 @@
+//! Makes the calls that the dispatcher begins: the interceptors, and then the function.
+//!
+//! Whatever users' code does, short of ending the process, each message gets an outcome.
+
+use std::pin::pin;
+use std::slice;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use tokio::sync::oneshot;
+use tracing::{Instrument, Span};
+
+use super::container::Container;
+use super::dispatch::{Call, Id};
+use super::plan::Route;
+use super::{batch, report, settle};
+use crate::duration;
+use crate::handler::{Ack, Context, HandlerError, HandlerResult, Next, caught};
+use crate::message::{Envelope, Message};
+use crate::telemetry::spans;
+
+/// A function that never awaits would keep its thread from sending the acks that it has earned.
+const LONGEST_TURN: Duration = Duration::from_millis(2);
+
+/// Makes a call, and each that the dispatcher has ready when the last returns.
+pub(super) async fn work(container: Arc<Container>, first: Call) {
+    let (mut next, mut turn) = (Some(first), Instant::now());
+    while let Some(call) = next {
+        let number = call.number;
+        if container.plan.takes_batches {
+            Box::pin(batch::handle(&container, &call)).await;
+        } else if container.plan.rules.manual {
+            // The message may be settled long after the call, and the next need not wait for that.
+            let (returned, has_returned) = oneshot::channel();
+            let span = span(&container, &call.envelopes[0]);
+            container.spawn(handle_manual(container.clone(), call, returned).instrument(span));
+            let _ = has_returned.await;
+        } else {
+            let span = span(&container, &call.envelopes[0]);
+            handle(&container, &call).instrument(span).await;
+        }
+        if turn.elapsed() > LONGEST_TURN {
+            tokio::task::yield_now().await;
+            turn = Instant::now();
+        }
+        next = container.next_call(number);
+    }
+}
+
+async fn handle(container: &Arc<Container>, call: &Call) {
+    let (id, envelope, mut reply) = (call.ids[0], &call.envelopes[0], None);
+    let listener = async {
+        let route = container.plan.route(envelope.message())?;
+        reply = invoke(container, call, route, slice::from_ref(envelope), None).await?;
+        Ok(())
+    };
+    match (intercepted(container, envelope, listener).await, reply) {
+        (Ok(()), Some(reply)) => {
+            container.dispatch(|dispatcher, _| dispatcher.replying(id));
+            let (subscription, envelope) = (call.subscription, envelope.clone());
+            let mut sent =
+                settle::reply(container.clone(), id, subscription, envelope, reply).boxed();
+            // Starting it here keeps replies in order; the next call need not wait for the confirm.
+            if (&mut sent).now_or_never().is_none() {
+                container.spawn(sent.in_current_span());
+            }
+        }
+        (result, _) => finish(container, id, result),
+    }
+}
+
+/// Calls the function and waits for its `Ack`. An ack counts at once, and stands even if the
+/// function then fails; otherwise the function's error goes before the `Ack`'s.
+async fn handle_manual(container: Arc<Container>, call: Call, returned: oneshot::Sender<()>) {
+    let (id, envelope, mut acked) = (call.ids[0], &call.envelopes[0], false);
+    let listener = async {
+        let route = container.plan.route(envelope.message())?;
+        let (ack, verdict) = Ack::new(container.unsettled.enter());
+        let mut invoked = pin!(invoke(&container, &call, route, &call.envelopes, Some(ack)));
+        let mut verdict = pin!(verdict);
+        let (result, early) = tokio::select! {
+            result = &mut invoked => (result, (&mut verdict).now_or_never()),
+            early = &mut verdict => {
+                if early.is_ok() {
+                    acked = true;
+                    finish(&container, id, Ok(()));
+                }
+                (invoked.await, Some(early))
+            }
+        };
+        drop(returned);
+        match (result, early) {
+            (Err(error), Some(Ok(()))) => {
+                let went = format_args!("it had been acked already");
+                report::failed(&container, envelope, &error.into_failure(), went);
+                Ok(())
+            }
+            (Err(error), _) => Err(error),
+            (Ok(_), Some(early)) => early,
+            (Ok(_), None) => {
+                let ending = container.ending(call.subscription);
+                let verdict = async { ending?.gone.run_until_cancelled(verdict).await };
+                let closed = || {
+                    Err(HandlerError::new(
+                        "its channel closed before the Ack was used",
+                    ))
+                };
+                verdict.await.unwrap_or_else(closed)
+            }
+        }
+    };
+    let result = intercepted(&container, envelope, listener).await;
+    if !acked {
+        finish(&container, id, result);
+    }
+}
+
+/// Tells the dispatcher how an attempt ended. This is done in the message's span.
+pub(super) fn finish(container: &Arc<Container>, id: Id, result: HandlerResult) {
+    let outcome = result.map_err(HandlerError::into_failure);
+    if outcome.is_ok() {
+        container.meters.handled.add_one();
+    } else {
+        container.meters.failed.add_one();
+        spans::mark_failed(&Span::current());
+    }
+    container.dispatch(|dispatcher, now| dispatcher.finished(id, outcome, now));
+}
+
+pub(super) fn span(container: &Container, envelope: &Envelope) -> Span {
+    let (queue, key) = (&container.plan.queue.name, envelope.routing_key());
+    spans::delivery(queue, key, envelope.attempt(), envelope.message())
+}
+
+pub(super) async fn intercepted(
+    container: &Container,
+    envelope: &Envelope,
+    listener: impl Future<Output = HandlerResult> + Send,
+) -> HandlerResult {
+    let chain = &container.services.interceptors[..];
+    if chain.is_empty() {
+        return listener.await;
+    }
+    let next = Next {
+        chain,
+        envelope,
+        listener: listener.boxed(),
+    };
+    caught(next.run()).await
+}
+
+/// Decodes, extracts and calls, until the listener's timeout or the broker's. Gives any reply.
+pub(super) async fn invoke(
+    container: &Arc<Container>,
+    call: &Call,
+    route: &Route,
+    envelopes: &[Envelope],
+    ack: Option<Ack>,
+) -> HandlerResult<Option<Message>> {
+    let _timed = container.meters.call(envelopes.len());
+    let timed_out = async {
+        let Some(limit) = container.plan.timeout else {
+            return std::future::pending().await;
+        };
+        tokio::time::sleep(limit).await;
+        format!("timed out after {}", duration::format(limit))
+    };
+    caught(async {
+        let function =
+            (route.callable).start(&Context::of_messages(&container.services, envelopes, ack))?;
+        tokio::select! {
+            biased;
+            result = function => result,
+            why = timed_out => Err(HandlerError::new(why)),
+            () = overtaken(container, call.number) => {
+                Err(HandlerError::new("the call outlasted the broker's consumer timeout"))
+            }
+        }
+    })
+    .await
+}
+
+async fn overtaken(container: &Arc<Container>, call: usize) {
+    loop {
+        let abort = container.abort.notified();
+        if container.is_overtaken(call) {
+            return;
+        }
+        abort.await;
+    }
+}

@@ -1,0 +1,153 @@
+//! Everything about a delivery besides its decoded payload.
+
+use std::hash::Hasher;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use fnv::FnvHasher;
+
+use super::{Header, Message, names};
+use crate::clock::Time;
+
+/// Recognises a message when it comes again, in any process. Identical messages share one.
+pub(crate) type Fingerprint = u64;
+
+/// The message that a listener is handling, with how it got there. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Envelope {
+    delivered: Arc<Delivered>,
+    pub(crate) attempt: u32,
+    /// When it first failed, if it ever has.
+    pub(crate) first_failed: Option<Time>,
+}
+
+#[derive(Debug)]
+struct Delivered {
+    message: Message,
+    queue: Arc<str>,
+    exchange: String,
+    routing_key: String,
+    redelivered: bool,
+    fingerprint: OnceLock<Fingerprint>,
+}
+
+impl Envelope {
+    pub(crate) fn new(
+        message: Message,
+        queue: Arc<str>,
+        (exchange, routing_key): (String, String),
+        redelivered: bool,
+    ) -> Self {
+        let first_failed = message.header(names::FIRST_FAILED);
+        let first_failed = first_failed.and_then(|micros| micros.as_i64()?.try_into().ok());
+        Self {
+            attempt: message.attempt(names::retry_count_in(&queue)),
+            first_failed: first_failed.map(Duration::from_micros),
+            delivered: Arc::new(Delivered {
+                redelivered: redelivered || message.header(names::REDELIVERED).is_some(),
+                message,
+                queue,
+                exchange,
+                routing_key,
+                fingerprint: OnceLock::new(),
+            }),
+        }
+    }
+
+    pub(crate) fn of_delivery(delivery: lapin::message::Delivery, queue: Arc<str>) -> Self {
+        let message = Message::received(delivery.data, delivery.properties);
+        let route = (delivery.exchange.into(), delivery.routing_key.into());
+        Self::new(message, queue, route, delivery.redelivered)
+    }
+
+    /// The envelopes of the messages in a Spring batch.
+    pub(crate) fn split_batch(&self) -> Result<Vec<Self>, String> {
+        let whole = &*self.delivered;
+        let part = |message| {
+            let route = (whole.exchange.clone(), whole.routing_key.clone());
+            Self::new(message, whole.queue.clone(), route, whole.redelivered)
+        };
+        Ok(whole.message.split_batch()?.into_iter().map(part).collect())
+    }
+
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        *self.delivered.fingerprint.get_or_init(|| self.hash())
+    }
+
+    /// Leaves out whatever a retry or a redelivery changes.
+    fn hash(&self) -> Fingerprint {
+        let (message, mut hasher) = (self.message(), FnvHasher::default());
+        let mut add = |bytes: &[u8]| {
+            hasher.write(&(bytes.len() as u64).to_le_bytes());
+            hasher.write(bytes);
+        };
+        add(message.body());
+        add(self.routing_key().as_bytes());
+        for property in [
+            message.message_id(),
+            message.correlation_id(),
+            message.message_type(),
+            message.content_type(),
+        ] {
+            add(property.unwrap_or_default().as_bytes());
+        }
+        for (name, value) in message.headers() {
+            if !names::describes_journey(name) && name != names::TRACE_PARENT {
+                add(name.as_bytes());
+                add(value.to_string().as_bytes());
+            }
+        }
+        hasher.finish()
+    }
+
+    /// Which attempt this is, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// The sender's id for the message. It is the same on every attempt and redelivery.
+    pub fn message_id(&self) -> Option<&str> {
+        self.message().message_id()
+    }
+
+    /// The exchange that the message was first sent to; empty for the default exchange.
+    pub fn exchange(&self) -> &str {
+        self.route().0
+    }
+
+    /// The routing key that the message was first sent with.
+    pub fn routing_key(&self) -> &str {
+        self.route().1
+    }
+
+    /// The header with this name.
+    pub fn header(&self, name: &str) -> Option<Header<'_>> {
+        self.message().header(name)
+    }
+
+    /// Whether the broker has delivered it before and got no answer, so it may be a duplicate.
+    pub fn redelivered(&self) -> bool {
+        self.delivered.redelivered
+    }
+
+    /// The queue that it was taken from.
+    pub fn queue(&self) -> &str {
+        &self.delivered.queue
+    }
+
+    /// The body and all the properties.
+    pub fn message(&self) -> &Message {
+        &self.delivered.message
+    }
+
+    fn route(&self) -> (&str, &str) {
+        let delivered = &*self.delivered;
+        // Only the default exchange brings a copy back; by any other, the headers are someone else's.
+        let original = |name| {
+            let header = delivered.message.text_header(name);
+            header.filter(|_| delivered.exchange.is_empty())
+        };
+        (original(names::ORIGINAL_EXCHANGE).zip(original(names::ORIGINAL_KEY)))
+            .unwrap_or((&delivered.exchange, &delivered.routing_key))
+    }
+}

@@ -1,0 +1,113 @@
+//! Puts the copy of a message where its fate says.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::copy::Copier;
+use super::{Failure, Fate, Reason};
+use crate::connection::CallError;
+use crate::message::{Envelope, Message};
+use crate::publisher::{Outgoing, Publisher, SendError};
+use crate::topology::{Queue, Topology};
+
+/// A copy, and the queue that it is for.
+pub(crate) struct Placement {
+    pub(crate) fate: Fate,
+    pub(crate) queue: Queue,
+    copy: Message,
+}
+
+impl Placement {
+    /// The copy of a message that has failed. `message` is the envelope's, perhaps with a trace.
+    pub(crate) fn of_failure(
+        envelope: &Envelope,
+        message: &Message,
+        (listener, failure): (&str, &Failure),
+        fate: Fate,
+        frame_max: usize,
+    ) -> Self {
+        let (copier, work) = (Copier::new(envelope, message, frame_max), envelope.queue());
+        let retry = |queue: Queue| {
+            let copy = copier.retry(failure, fate)?;
+            Some(Self { fate, queue, copy })
+        };
+        let (retry, reason) = match fate {
+            Fate::Dead(reason) => (None, reason),
+            Fate::Wait(wait) => (retry(Queue::wait(work, wait)), Reason::Exhausted),
+            Fate::Delay(_) | Fate::Back => (retry(Queue::new(work)), Reason::Exhausted),
+        };
+        retry.unwrap_or_else(|| Self {
+            fate: Fate::Dead(reason),
+            queue: Queue::dead(work),
+            copy: copier.dead(failure, reason, listener),
+        })
+    }
+
+    /// Sends a message that has not failed to the back of its queue, if that can be done now.
+    pub(crate) async fn renew(
+        envelope: &Envelope,
+        publisher: &Arc<Publisher>,
+        frame_max: usize,
+    ) -> bool {
+        let Some(copy) = Copier::new(envelope, envelope.message(), frame_max).renewed() else {
+            return false;
+        };
+        let outgoing = Outgoing::to_queue(envelope.queue(), copy);
+        publisher.try_publish(outgoing).await.is_ok()
+    }
+
+    pub(crate) fn outgoing(&self) -> Outgoing {
+        Outgoing::to_queue(&self.queue.name, self.copy.clone())
+    }
+
+    /// One try at placing the copy; if `declare`, a missing wait or dead queue is declared first.
+    pub(crate) async fn place(
+        &self,
+        publisher: &Arc<Publisher>,
+        declare: bool,
+    ) -> Result<(), Unplaced> {
+        let send = || publisher.publish(self.outgoing());
+        match send().await {
+            Err(SendError::Unroutable(_)) if self.fate != Fate::Back => {
+                if !declare {
+                    return Err(Unplaced::Missing(self.queue.to_string()));
+                }
+                let link = publisher.connector.current().ok_or_else(CallError::lost)?;
+                Topology::of_queue(self.queue.clone())
+                    .declare(&link)
+                    .await?;
+                Ok(send().await?)
+            }
+            result => Ok(result?),
+        }
+    }
+}
+
+/// Why a message is not in its queue.
+pub(crate) enum Unplaced {
+    Missing(String),
+    Declare(CallError),
+    Send(SendError),
+}
+
+impl From<CallError> for Unplaced {
+    fn from(error: CallError) -> Self {
+        Self::Declare(error)
+    }
+}
+
+impl From<SendError> for Unplaced {
+    fn from(error: SendError) -> Self {
+        Self::Send(error)
+    }
+}
+
+impl fmt::Display for Unplaced {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Missing(queue) => write!(f, "declaring is off, so create the {queue}"),
+            Self::Declare(error) => error.fmt(f),
+            Self::Send(error) => error.fmt(f),
+        }
+    }
+}
