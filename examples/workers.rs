@@ -1,7 +1,7 @@
 //! A job that takes 1.5 s arrives every 500 ms: one worker falls behind, and three keep up.
 //!
-//! Then two replicas, one slow, share a queue. Round-robin gives each half the jobs whatever its
-//! pace; with `prefetch = 1` a replica gets a job only when it is free, which is fair dispatch.
+//! Then two replicas, one slow, share a queue. With `prefetch = 250`, each gets half the jobs
+//! whatever its pace. By default a slow replica takes a job only when it is free: fair dispatch.
 
 use std::time::{Duration, SystemTime};
 
@@ -45,14 +45,14 @@ async fn team(task: Task) {
 
 /// Adds a replica's listeners: one on a queue shared round-robin, and one on a fair queue.
 fn replica(mut app: App, name: &'static str, millis: u64) -> App {
-    for (dispatch, prefetch) in [("round-robin", 250), ("fair", 1)] {
+    for (dispatch, prefetch) in [("round-robin", "250"), ("fair", "auto")] {
         let handle = move |task| async move {
             work(&format!("{dispatch}, {name} replica"), task, millis).await
         };
         let listener = Listener::new(handle)
             .id(dispatch)
             .queue(format!("q.tasks.{dispatch}"));
-        app = app.register(listener.exchange("x.tasks").prefetch(prefetch));
+        app = app.register(listener.exchange("x.tasks").option("prefetch", prefetch));
     }
     app
 }

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use rmq_tests::{Mode, Node, Process, Proxy};
+use rmq_tests::{Fixture, Mode, Node, Process, Proxy};
+use serde_json::json;
 use tempfile::TempDir;
+use tokio::time::timeout;
 
 use crate::ledger::{Ledger, QUEUE};
 
@@ -17,6 +19,11 @@ pub enum Fault {
     Cut,
     BlackHole,
     MemoryAlarm,
+    /// The consumer is killed 25 times, each within 200 ms of its launch.
+    CrashLoop,
+    /// A message that aborts the consumer.
+    Killer,
+    Pauses,
 }
 
 pub struct System {
@@ -30,6 +37,7 @@ pub struct System {
     /// How many producers there have been; each numbers its messages apart from the others.
     producers: u64,
     rate: u64,
+    pub killers: u64,
     _files: TempDir,
 }
 
@@ -71,6 +79,7 @@ impl System {
             consumer_settings,
             producers,
             rate,
+            killers: 0,
             _files: files,
         };
         system.start_consumer().line("started").await;
@@ -86,7 +95,7 @@ impl System {
     }
 
     fn start_consumer(&mut self) -> &Process {
-        let consumer = self.spawn(&self.handled, "consume", &self.consumer_settings);
+        let consumer = self.spawn(&self.handled, "pausable", &self.consumer_settings);
         self.consumer.insert(consumer)
     }
 
@@ -116,6 +125,33 @@ impl System {
             Fault::KillConsumer => {
                 kill(self.consumer.take()).await;
                 self.start_consumer();
+            }
+            Fault::CrashLoop => {
+                for _ in 0..25 {
+                    kill(self.consumer.take()).await;
+                    self.start_consumer();
+                    tokio::time::sleep(Duration::from_millis(random.u64(20..200))).await;
+                }
+            }
+            Fault::Killer => {
+                self.killers += 1;
+                let killer =
+                    json!({ "id": u64::MAX - self.killers, "padding": "", "lethal": true });
+                let fx = Fixture::at(&self.nodes[0].url()).await;
+                fx.fill(QUEUE, [killer]).await;
+                // It is parked once the consumer outlives the longest wait of a suspect.
+                let survival = Duration::from_secs(15);
+                while timeout(survival, self.consumer.as_mut().unwrap().exit())
+                    .await
+                    .is_ok()
+                {
+                    self.start_consumer();
+                }
+            }
+            Fault::Pauses => {
+                let consumer = self.consumer.as_ref().unwrap();
+                consumer.line("awaiting signals").await;
+                consumer.signal("USR1").await;
             }
             Fault::KillProducer => {
                 self.stop_producer().await;
@@ -164,7 +200,7 @@ impl System {
     }
 }
 
-async fn kill(process: Option<Process>) {
+pub async fn kill(process: Option<Process>) {
     let mut process = process.expect("it is running");
     process.signal("KILL").await;
     process.exit().await;

@@ -33,7 +33,7 @@ impl Ledger {
             ("RUN_QUEUE", QUEUE),
             ("RUN_FILE", self.0.to_str().unwrap()),
             // A line for each failure would be most of the work.
-            ("RUST_LOG", "info,rmq_core::listener::outcome=error"),
+            ("RUST_LOG", "info,rmq_core::listener::report=error"),
         ];
         Process::spawn(
             env!("CARGO_BIN_EXE_ledger"),

@@ -2,6 +2,7 @@
 //!
 //! They are short by default. `docs/guarantees.md` has the commands for full ones.
 
+mod dependencies;
 mod faults;
 mod ledger;
 mod runs;

@@ -1,4 +1,5 @@
-//! The chaos run: every id whose send returned `Ok` must end up handled or parked.
+//! The chaos run: every id whose send returned `Ok` must end up handled, or be parked
+//! for its own fault.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -15,7 +16,7 @@ use crate::setting;
 const LONGEST_STALL: Duration = Duration::from_secs(240);
 
 /// Polls until `reached`; false if that takes longer than `limit`.
-async fn within(limit: Duration, mut reached: impl FnMut() -> bool) -> bool {
+pub async fn within(limit: Duration, mut reached: impl FnMut() -> bool) -> bool {
     let poll = async {
         while !reached() {
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -35,6 +36,9 @@ async fn run(ports: &[u16], messages: u64, faults: u64, lose: Option<u64>) -> Ba
         BlackHole,
         KillProducer,
         MemoryAlarm,
+        CrashLoop,
+        Killer,
+        Pauses,
     ];
     let mut plan: Vec<Fault> = kinds.into_iter().cycle().take(faults as usize).collect();
     random.shuffle(&mut plan);
@@ -64,8 +68,9 @@ async fn run(ports: &[u16], messages: u64, faults: u64, lose: Option<u64>) -> Ba
     }
     system.stop_producer().await;
 
+    let killers = (1..=system.killers).map(|number| u64::MAX - number);
     let (confirmed, mut parked, mut reasons) = (
-        system.confirmed.ids(),
+        Vec::from_iter(system.confirmed.ids().into_iter().chain(killers)),
         Vec::new(),
         BTreeMap::<_, u32>::new(),
     );
@@ -87,14 +92,17 @@ async fn run(ports: &[u16], messages: u64, faults: u64, lose: Option<u64>) -> Ba
     let result = loop {
         while let Ok(letter) = tokio::time::timeout(Duration::from_millis(500), dead.next()).await {
             let letter = letter.unwrap().unwrap();
-            *reasons
-                .entry(header(&letter, "x-rmq-reason").unwrap())
-                .or_default() += 1;
-            parked.push(
-                serde_json::from_slice::<serde_json::Value>(&letter.data).unwrap()["id"]
-                    .as_u64()
-                    .unwrap(),
-            );
+            let reason = header(&letter, "x-rmq-reason").unwrap();
+            let entry: serde_json::Value = serde_json::from_slice(&letter.data).unwrap();
+            let id = entry["id"].as_u64().unwrap();
+            let deserved = match entry["lethal"] == true {
+                true => "crashed",
+                false if id.is_multiple_of(100) => "exhausted",
+                false => "nothing",
+            };
+            assert_eq!(reason, deserved, "why {id} was parked");
+            *reasons.entry(reason).or_default() += 1;
+            parked.push(id);
         }
         let result = balance(&confirmed, &system.handled.ids(), &parked);
         if result.lost.len() < progress.1 {
@@ -138,7 +146,7 @@ async fn one_node_loses_nothing() {
     let result = run(
         &[25400],
         setting("CHAOS_MESSAGES", 6000),
-        setting("CHAOS_FAULTS", 6),
+        setting("CHAOS_FAULTS", 9),
         None,
     )
     .await;
@@ -151,7 +159,7 @@ async fn a_cluster_whose_leaders_are_killed_loses_nothing() {
     let result = run(
         &[25410, 25420, 25430],
         setting("CHAOS_MESSAGES", 6000),
-        setting("CHAOS_FAULTS", 6),
+        setting("CHAOS_FAULTS", 9),
         None,
     )
     .await;

@@ -73,7 +73,7 @@ async fn a_run_of_bad_messages_delays_the_good_a_little_and_is_parked() {
         .convert_and_send_all("q", -500..100)
         .await
         .unwrap();
-    app.advance(120 * SECOND).await;
+    app.advance(100 * SECOND).await;
     assert_eq!(database.saved.now().len(), 100);
     app.advance(72 * SECOND).await;
     let letters = app.dead_letters("q").await;

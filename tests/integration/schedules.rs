@@ -164,35 +164,25 @@ async fn a_singleton_that_is_cut_off_stops_before_another_takes_over() {
 }
 
 #[tokio::test]
-async fn a_singleton_that_catches_up_runs_once_for_the_ticks_of_an_outage() {
-    for catch_up in [true, false] {
+async fn a_singleton_that_catches_up_runs_late_for_the_tick_of_an_outage() {
+    let seconds_of_runs = async |catch_up: bool| {
         let fx = Fixture::new().await;
         let (app, proxy) = fx.proxied_app().await;
-        let (seen, id) = (
-            Seen::<chrono::DateTime<chrono::Utc>>::default(),
-            fx.name("job"),
-        );
-        let note = |seen: State<Seen<_>>| async move { seen.push(chrono::Utc::now()) };
-        let job = Job::new(note).cron("*/4 * * * * *").id(&id).singleton(true);
-        let _app = app
-            .state(seen.clone())
-            .register(job.catch_up(catch_up))
-            .start()
-            .await
-            .unwrap();
-        let first = seen.count(1).await[0];
-        // A cut, and then connections that fail slowly, so that no long pause builds up.
-        proxy.set(rmq_tests::Mode::BlackHole);
-        tokio::time::sleep(Duration::from_millis(8500)).await;
-        proxy.set(rmq_tests::Mode::Pass);
+        let (seen, id) = (Seen::<i64>::default(), fx.name("job"));
+        let note =
+            |seen: State<Seen<i64>>| async move { seen.push(chrono::Utc::now().timestamp()) };
+        let job = Job::new(note).cron("*/6 * * * * *").id(&id).singleton(true);
+        let app = app.state(seen.clone()).register(job.catch_up(catch_up));
+        let _app = app.start().await.unwrap();
+        let first = seen.count(1).await[0] / 6 * 6;
+        proxy.set(rmq_tests::Mode::AcceptThenClose);
         proxy.cut();
-        let offsets = seen
-            .count(3)
-            .await
-            .into_iter()
-            .map(|at| at.timestamp() - first.timestamp());
-        let on_tick = Vec::from_iter(offsets.map(|seconds| seconds >= 12 && seconds % 4 == 0));
-        assert_eq!(on_tick[1..3], [!catch_up, true], "{:?}", seen.now());
+        tokio::time::sleep(Duration::from_millis(6100)).await;
+        proxy.set(rmq_tests::Mode::Pass);
+        let runs = seen.until(|runs| runs.last() >= Some(&(first + 12))).await;
         fx.delete(&format!("rmq.singleton.{id}")).await;
-    }
+        Vec::from_iter(runs.into_iter().map(|second| (second - first) / 6))
+    };
+    let runs = tokio::join!(seconds_of_runs(true), seconds_of_runs(false));
+    assert_eq!(runs, (vec![0, 1, 2], vec![0, 2]));
 }

@@ -9,6 +9,12 @@ use rmq_tests::{Fixture, Gate, Seen, eventually};
 
 use crate::listening::gated;
 
+/// Each number that is not followed by the next, and the one that follows it.
+fn jumps(numbers: &[u32]) -> Vec<[u32; 2]> {
+    let pairs = numbers.array_windows().copied();
+    pairs.filter(|[one, next]| one + 1 != *next).collect()
+}
+
 /// Passes 20,000 messages and then holds one, to see how many the listener has taken beyond it.
 async fn widens_in_order(fx: &Fixture, queue: &str, options: impl Fn(Listener) -> Listener) {
     let (seen, gate) = (Seen::<u32>::default(), Gate::default());
@@ -36,8 +42,7 @@ async fn widens_in_order(fx: &Fixture, queue: &str, options: impl Fn(Listener) -
     let is_wide = async || fx.inspect(queue).await.unwrap().0 < 9_990;
     eventually("more than a few to be prefetched", is_wide).await;
     gate.open();
-    let seen = seen.count(30_000).await;
-    assert_eq!(seen.iter().zip(0..).find(|(n, place)| *n != place), None);
+    assert_eq!(jumps(&seen.count(30_000).await), [[0; 2]; 0]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -84,10 +89,7 @@ async fn pauses_keep_queue_order_on_a_quorum_queue() {
         seen.count(round * 1000).await;
         app.listeners().stop("l").await.unwrap();
     }
-    assert_eq!(
-        seen.now().iter().zip(0..).find(|(n, place)| *n != place),
-        None
-    );
+    assert_eq!(jumps(&seen.now()), [[0; 2]; 0]);
 }
 
 #[tokio::test]

@@ -3,5 +3,6 @@
 //! `.ci/rabbitmq` installs and runs the nodes, on ports from 25300 up.
 
 mod faults;
+mod ordering;
 mod permissions;
 mod tls;

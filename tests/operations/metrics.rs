@@ -59,7 +59,7 @@ async fn the_metrics_count_what_happened() {
         assert_eq!(line.unwrap().rsplit(' ').next(), Some(value), "{name}");
     }
     assert!(metrics.contains("# TYPE rmq_confirm_seconds histogram"));
-    assert_eq!(metrics.matches("# HELP rmq_").count(), 9);
+    assert_eq!(metrics.matches("# HELP rmq_").count(), 13);
 }
 
 #[tokio::test]

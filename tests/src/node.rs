@@ -44,6 +44,10 @@ impl Node {
         self.script("ctl", arguments).await
     }
 
+    pub async fn enable(&self, plugin: &str) {
+        self.script("enable", &[plugin]).await;
+    }
+
     pub async fn memory_alarm(&self, on: bool) {
         self.ctl(&[
             "set_vm_memory_high_watermark",

@@ -188,7 +188,7 @@ impl Engine {
 
     pub(super) fn bind(&mut self, channel: ChannelId, named: &NamedBinding<'_>) -> Result {
         let binding = self.resolve(channel, named)?;
-        self.exchanges[binding.source].check_binding(named.arguments)?;
+        self.exchanges[binding.source].check_binding(&binding.key, named.arguments)?;
         self.check_may_bind(channel, &binding)?;
         self.exchanges[binding.source].bind(&binding);
         match binding.destination {

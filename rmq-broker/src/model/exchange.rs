@@ -1,6 +1,7 @@
 //! An exchange and its bindings, indexed as its type needs: one step of routing.
 
 use std::collections::{BTreeSet, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::exception::{Code, Result, precondition_failed};
 use super::headers;
@@ -17,6 +18,8 @@ pub(crate) enum ExchangeType {
     Fanout,
     Topic,
     Headers,
+    /// From the plugin of that name, which RabbitMQ ships.
+    ConsistentHash,
 }
 
 impl ExchangeType {
@@ -26,6 +29,7 @@ impl ExchangeType {
             "fanout" => Ok(Self::Fanout),
             "topic" => Ok(Self::Topic),
             "headers" => Ok(Self::Headers),
+            "x-consistent-hash" => Ok(Self::ConsistentHash),
             "x-local-random" => Err(Code::NotImplemented
                 .because(format_args!("rmq-broker has no exchange type '{name}'"))),
             _ => precondition_failed(format_args!("unknown exchange type '{name}'")),
@@ -38,6 +42,7 @@ impl ExchangeType {
             Self::Fanout => "fanout",
             Self::Topic => "topic",
             Self::Headers => "headers",
+            Self::ConsistentHash => "x-consistent-hash",
         }
     }
 }
@@ -101,9 +106,12 @@ impl Exchange {
             .and_then(Field::as_text)
     }
 
-    pub(crate) fn check_binding(&self, arguments: Table<'_>) -> Result {
+    pub(crate) fn check_binding(&self, key: &str, arguments: Table<'_>) -> Result {
         match self.kind {
             ExchangeType::Headers => headers::check_binding(arguments),
+            ExchangeType::ConsistentHash if !key.parse::<u32>().is_ok_and(|weight| weight > 0) => {
+                precondition_failed(format_args!("The binding key must be an integer: {key:?}"))
+            }
             _ => Ok(()),
         }
     }
@@ -120,7 +128,7 @@ impl Exchange {
                 .or_default()
                 .push(binding.destination),
             ExchangeType::Topic => self.by_pattern.insert(key, binding.destination),
-            ExchangeType::Fanout | ExchangeType::Headers => {}
+            ExchangeType::Fanout | ExchangeType::Headers | ExchangeType::ConsistentHash => {}
         }
     }
 
@@ -146,6 +154,9 @@ impl Exchange {
     /// Whether this one binding matches, by the very rules that [`Self::route`] applies.
     #[cfg(feature = "management")]
     pub(crate) fn matches(&self, binding: &Binding, message: &Message) -> bool {
+        if self.kind == ExchangeType::ConsistentHash {
+            return self.by_hash(message) == Some(binding.destination);
+        }
         let (mut alone, mut found) = (Self::new(self.name.clone(), self.vhost, self.kind), vec![]);
         alone.bind(binding);
         alone.route(message, &mut found);
@@ -166,6 +177,28 @@ impl Exchange {
                 let fits = |binding: &&Binding| headers::matches(binding.arguments.view(), table);
                 found.extend(self.outbound.iter().filter(fits).map(|b| b.destination));
             }
+            ExchangeType::ConsistentHash => found.extend(self.by_hash(message)),
         }
+    }
+
+    /// Each binding has as many buckets as its key says.
+    fn by_hash(&self, message: &Message) -> Option<Destination> {
+        let text = |name| self.arguments.view().get(name).and_then(Field::as_text);
+        let (properties, mut hasher) = (message.read_properties(), DefaultHasher::new());
+        match text("hash-header").and_then(|name| str::from_utf8(name).ok()) {
+            Some(name) => {
+                (properties.headers().get(name).and_then(Field::as_text)).hash(&mut hasher)
+            }
+            None => message.keys.first.hash(&mut hasher),
+        }
+        let weight = |binding: &Binding| binding.key.parse::<u64>().unwrap_or(0);
+        let mut bucket = (hasher.finish()).checked_rem(self.outbound.iter().map(weight).sum())?;
+        let holds = |binding: &&Binding| {
+            bucket
+                .checked_sub(weight(binding))
+                .map(|rest| bucket = rest)
+                .is_none()
+        };
+        Some(self.outbound.iter().find(holds)?.destination)
     }
 }

@@ -18,7 +18,7 @@ use crate::text::Printable;
 /// A broker that takes longer than this to answer is given up on.
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// The same while closing, where giving up costs nothing but a redelivery.
-const PARTING_TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const PARTING_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Why a call on a link failed.
 #[derive(Clone, Debug)]

@@ -15,4 +15,4 @@ mod transport;
 pub(crate) use connector::{Connector, Patience};
 pub(crate) use dial::Dialer;
 pub(crate) use inbound::Returned;
-pub(crate) use link::{CallError, Link};
+pub(crate) use link::{CallError, Link, PARTING_TIMEOUT};

@@ -1,6 +1,7 @@
 //! The consumer on a channel, which can be replaced by one with another prefetch.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use futures_util::{FutureExt, StreamExt};
@@ -9,7 +10,7 @@ use lapin::message::Delivery;
 use lapin::options::QueueDeclareOptions;
 
 use super::dispatch::Resized;
-use crate::connection::{CallError, Link};
+use crate::connection::{CallError, Link, PARTING_TIMEOUT};
 
 /// A new consumer that gets nothing for this long, with messages ready, is only standing by.
 const STANDBY: Duration = Duration::from_millis(500);
@@ -39,8 +40,11 @@ impl Source {
         let Self { link, channel, .. } = self;
         link.call(channel.basic_qos(prefetch, Default::default()))
             .await?;
+        // A quorum queue takes a closed channel's messages back in the order of their consumers' tags.
+        static CONSUMERS: AtomicU64 = AtomicU64::new(0);
+        let tag = format!("rmq-{:010}", CONSUMERS.fetch_add(1, Ordering::Relaxed));
         let (start, options, arguments) = (Instant::now(), Default::default(), Default::default());
-        let consume = channel.basic_consume((*self.queue).into(), "".into(), options, arguments);
+        let consume = channel.basic_consume((*self.queue).into(), tag.into(), options, arguments);
         Ok((link.call(consume).await?, start.elapsed()))
     }
 
@@ -100,7 +104,13 @@ impl Consumer {
         Ok(std::mem::take(&mut self.arrived))
     }
 
-    pub(super) async fn cancel(&mut self) -> Result<(), CallError> {
+    /// RabbitMQ 3.13 shuffles what a quorum queue had on its way to a cancelled consumer. To keep
+    /// order, a consumer of one message takes over first, which needs acks to pause as a resize does.
+    pub(super) async fn cancel(&mut self, in_order: bool) -> Result<(), CallError> {
+        if in_order && self.can_replace {
+            let resized = tokio::time::timeout(PARTING_TIMEOUT, self.resize(1)).await;
+            resized.map_err(|_| CallError::lost())??;
+        }
         if let Some(current) = &mut self.current {
             let cancel = (self.source.channel).basic_cancel(current.tag(), Default::default());
             self.source.link.parting(cancel).await;

@@ -220,10 +220,8 @@ fn to_channel(outlets: &mut Vec<Outlet>, id: SubscriptionId, command: ChannelCom
         return;
     };
     let outlet = &outlets[index];
-    if matches!(command, ChannelCommand::Cancel | ChannelCommand::Release) {
-        outlet.ending.closing.cancel();
-    }
     match command {
+        ChannelCommand::Closing => outlet.ending.closing.cancel(),
         ChannelCommand::Settle(tag, verdict) => drop(outlet.verdicts.send((tag, verdict))),
         ChannelCommand::Release => drop(outlet.events.send(Event::Released)),
         ChannelCommand::Close => drop(outlets.remove(index)),

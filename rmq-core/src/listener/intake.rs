@@ -218,7 +218,11 @@ impl Running {
                 });
             }
             ChannelCommand::Cancel => {
-                self.consumer.cancel().await?;
+                let no_acks = self.acks_at_once.lock().await;
+                // Only a wide window has more than a few on their way.
+                let in_order = container.plan.rules.concurrency == 1 && *no_acks > 0;
+                self.consumer.cancel(in_order).await?;
+                drop(no_acks);
                 self.admit().await?;
                 container.dispatch(|dispatcher, now| dispatcher.cancelled(id, now));
             }

@@ -10,6 +10,13 @@ mod call;
 mod consumer;
 mod container;
 mod control;
+#[cfg_attr(
+    not(all(feature = "http", feature = "testing")),
+    allow(
+        dead_code,
+        reason = "some questions come only from the console or the test kit"
+    )
+)]
 mod dispatch;
 mod intake;
 mod key;

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::clock::Time;
-use crate::message::{Envelope, Fingerprint};
+use crate::message::{Envelope, Fingerprint, names};
 
 /// How long a process must have lived before its death can be blamed on a message.
 const PROBATION: Duration = Duration::from_secs(3);
@@ -36,8 +36,9 @@ pub(crate) enum Ruling {
 
 pub(crate) struct Suspects {
     started: Time,
-    /// How many more redelivered messages are suspects.
-    left: usize,
+    /// How many more are suspects: of the messages that come back in place, and of those that were
+    /// renewed on the way and so come last.
+    left: [usize; 2],
     /// How many messages can be in calls at once.
     in_hand: usize,
     deaths: HashMap<Fingerprint, u32>,
@@ -47,7 +48,7 @@ impl Suspects {
     pub(crate) fn new(in_hand: usize, now: Time) -> Self {
         Self {
             started: now,
-            left: 0,
+            left: [0; 2],
             in_hand,
             deaths: HashMap::new(),
         }
@@ -60,23 +61,24 @@ impl Suspects {
 
     pub(crate) fn learn(&mut self, evidence: Evidence) {
         if evidence.unexplained {
-            self.left = SUSPECTS + self.in_hand;
+            self.left = [SUSPECTS + self.in_hand; 2];
         }
         self.deaths = evidence.deaths;
     }
 
     /// After a death, until when this process should take no messages: it may be failing to start.
     pub(crate) fn probation(&self) -> Option<Time> {
-        (self.left > 0).then_some(self.started + PROBATION)
+        (self.left[0] > 0).then_some(self.started + PROBATION)
     }
 
     pub(crate) fn rule(&self, redelivered: &Envelope) -> Ruling {
-        if self.left == 0 && self.deaths.is_empty() {
+        let left = self.left[way_back(redelivered)];
+        if left == 0 && self.deaths.is_empty() {
             return Ruling::Run;
         }
         let fingerprint = redelivered.fingerprint();
         match self.deaths.get(&fingerprint) {
-            None if self.left == 0 => Ruling::Run,
+            None if left == 0 => Ruling::Run,
             // A process that dies by itself, always at the same age, does not live to its last run.
             Some(1) => Ruling::Alone(fingerprint, self.started + 2 * PROBATION),
             _ => Ruling::Alone(fingerprint, self.started + PROBATION),
@@ -84,13 +86,13 @@ impl Suspects {
     }
 
     /// A suspect's turn has come. Gives whether it is to be parked instead of run.
-    pub(crate) fn convicts(&mut self, suspect: Fingerprint) -> bool {
-        let guilty = self.deaths.get(&suspect) >= Some(&DEATHS_ALONE);
-        self.left = if guilty {
-            0
-        } else {
-            self.left.saturating_sub(1)
-        };
+    pub(crate) fn convicts(&mut self, suspect: &Envelope) -> bool {
+        let left = &mut self.left[way_back(suspect)];
+        *left = left.saturating_sub(1);
+        let guilty = self.deaths.get(&suspect.fingerprint()) >= Some(&DEATHS_ALONE);
+        if guilty {
+            self.left = [0; 2];
+        }
         guilty
     }
 
@@ -98,4 +100,8 @@ impl Suspects {
     pub(crate) fn forget(&mut self, suspect: Fingerprint) -> bool {
         self.deaths.remove(&suspect).is_some()
     }
+}
+
+fn way_back(envelope: &Envelope) -> usize {
+    envelope.header(names::REDELIVERED).is_some().into()
 }

@@ -42,7 +42,8 @@ struct Replica {
     /// The last of its claims that it has acted on.
     tick: u64,
     joined: DateTime<Utc>,
-    /// When its last run ended.
+    /// When its last run began and ended.
+    began: DateTime<Utc>,
     ended: DateTime<Utc>,
 }
 
@@ -56,6 +57,7 @@ impl Runner {
             id: unique_id(),
             tick: 0,
             joined: Utc::now(),
+            began: DateTime::UNIX_EPOCH,
             ended: DateTime::UNIX_EPOCH,
         };
         let (mut backoff, mut logged) = (Backoff::new(), String::new());
@@ -205,7 +207,7 @@ impl Runner {
                 )
             };
             if let Some(tick) = halt.run_until_cancelled(claim).await?? {
-                replica.tick = tick;
+                (replica.tick, replica.began) = (tick, Utc::now());
                 let _ = self.run(Some(tick)).await;
                 replica.ended = Utc::now();
             }
@@ -217,17 +219,25 @@ impl Runner {
         let now = Utc::now();
         let last_due = DateTime::from_timestamp_micros(last.due).filter(|_| last.due > 0);
         let last_due = last_due.unwrap_or(replica.joined);
+        // A run that began late stands for all the ticks before it.
+        let covered = last_due.max(replica.began);
         match &self.plan.trigger {
-            Trigger::Cron(cron, _) => match cron.next_after(last_due)? {
+            Trigger::Cron(cron, _) => match cron.next_after(covered)? {
                 next if next < now && self.catches_up(next) => Some(now),
                 _ => cron.next_after(now.max(last_due)),
             },
             _ if last.tick == 0 => Some(now),
             Trigger::Rate(period) => {
-                let since = (now - last_due).to_std().unwrap_or_default();
-                let next = last_due + next_multiple(since, *period);
-                let is_late = since >= *period && self.catches_up(last_due + *period);
-                Some(if is_late { next - *period } else { next })
+                let after = |time: DateTime<Utc>| {
+                    last_due
+                        + next_multiple((time - last_due).to_std().unwrap_or_default(), *period)
+                };
+                let is_late = after(covered) <= now && self.catches_up(after(covered));
+                Some(if is_late {
+                    after(now) - *period
+                } else {
+                    after(now)
+                })
             }
             Trigger::Delay(delay) => Some(now.max(last_due.max(replica.ended) + *delay)),
             Trigger::Disabled => None,

@@ -52,7 +52,11 @@ impl TestApp {
                     self.picture()
                 );
             }
-            tokio::time::sleep(Duration::from_micros(200)).await;
+            // Most waits are over in less than the millisecond that tokio's timer would take.
+            match start.elapsed() < Duration::from_millis(3) {
+                true => tokio::task::yield_now().await,
+                false => tokio::time::sleep(Duration::from_micros(200)).await,
+            }
         }
     }
 

@@ -157,7 +157,14 @@ impl Declarer<'_> {
     }
 
     async fn exchange(&mut self, exchange: &Exchange) -> Result<(), CallError> {
-        let result = self.declare_exchange(exchange, false).await;
+        let result = match self.declare_exchange(exchange, false).await {
+            // RabbitMQ 3.13 closes the whole connection over this, and would do so again.
+            Err(error) if error.to_string().contains("unknown exchange type") => {
+                let text = format!("{error}; enable its plugin on the broker");
+                return Err(CallError::Refused(CallError::PRECONDITION_FAILED, text));
+            }
+            result => result,
+        };
         // The broker's own exchanges cannot be declared, only found.
         let takes_any = exchange.kind.is_none() || exchange.name.starts_with("amq.");
         match result {

@@ -27,7 +27,14 @@ pub async fn open(url: &str, confirms: bool) -> Result<Channel> {
 
 /// Deletes a queue, and those that a listener with default settings derives from it.
 pub async fn delete(channel: &Channel, queue: &str) -> Result<()> {
-    for suffix in [".wait.1s", ".wait.10s", ".wait.1m", ".dead", ""] {
+    for suffix in [
+        ".wait.1s",
+        ".wait.10s",
+        ".wait.1m",
+        ".dead",
+        ".quarantine",
+        "",
+    ] {
         channel
             .queue_delete(format!("{queue}{suffix}").into(), Default::default())
             .await?;

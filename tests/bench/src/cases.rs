@@ -5,7 +5,10 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Handler {
     Note,
-    Sleep,
+    /// For so many milliseconds.
+    Sleep(u64),
+    /// Sleeps 10 ms, but fails for one customer in a thousand until the others are done.
+    StickOneKey,
     FailATenth,
 }
 
@@ -59,6 +62,19 @@ pub struct Run {
     pub quorum: bool,
     pub on_rmq_broker: bool,
     pub url: String,
+    /// Options of the listener.
+    pub options: Vec<(String, String)>,
+    /// Added by a proxy, in milliseconds.
+    pub round_trip: Option<u64>,
+    /// RabbitMQ is killed and started again once the queue is full.
+    pub after_crash: bool,
+}
+
+impl Run {
+    fn with(mut self, option: &str, value: impl ToString) -> Self {
+        self.options.push((option.into(), value.to_string()));
+        self
+    }
 }
 
 /// Contenders that take turns. Ratios are to the first.
@@ -77,6 +93,9 @@ fn case(title: &str, count: usize, size: usize, contenders: &[(&str, Work)]) -> 
         quorum,
         on_rmq_broker,
         url: String::new(),
+        options: Vec::new(),
+        round_trip: None,
+        after_crash: false,
     };
     Case {
         title: title.into(),
@@ -198,13 +217,14 @@ pub fn all() -> Vec<Case> {
     for concurrency in [1, 4, 16, 64] {
         let contender = (
             &*format!("concurrency {concurrency}"),
-            listener(concurrency, Handler::Sleep),
+            listener(concurrency, Handler::Sleep(1)),
         );
         scaling
             .runs
             .extend(case("", 500 * usize::from(concurrency), 250, &[contender]).runs);
     }
     cases.push(scaling);
+    cases.extend(windows().chain(bad_days()));
     for size in [16, 250] {
         let brokers = [
             ("RabbitMQ", Load(Shape::EndToEnd)),
@@ -231,4 +251,78 @@ pub fn all() -> Vec<Case> {
     ];
     cases.extend([depth, case("rmq-broker, by topic", 500_000, 250, &topics)]);
     cases
+}
+
+fn listening(name: &str, count: usize, size: usize, concurrency: u16, handler: Handler) -> Run {
+    let work = Work::Listener {
+        concurrency,
+        handler,
+    };
+    case("", count, size, &[(name, work)]).runs.remove(0)
+}
+
+/// The automatic prefetch against fixed ones. Each run lasts about three seconds.
+fn windows() -> impl Iterator<Item = Case> {
+    let handlers = [
+        (0, 1, 130_000, [1000, 4000]),
+        (1, 1, 1300, [16, 250]),
+        (1, 16, 20_000, [250, 1000]),
+        (100, 1, 25, [2, 250]),
+        (100, 16, 400, [32, 250]),
+    ];
+    let with_round_trips = handlers
+        .into_iter()
+        .flat_map(|h| [0, 2, 20].map(|rtt| (h, rtt)));
+    with_round_trips.map(|((millis, concurrency, count, fixed), round_trip)| {
+        let handler = if millis == 0 {
+            Handler::Note
+        } else {
+            Handler::Sleep(millis)
+        };
+        let prefetches = fixed
+            .map(|n| n.to_string())
+            .into_iter()
+            .chain(["auto".into()]);
+        let run = |prefetch: String| Run {
+            round_trip: Some(round_trip),
+            ..listening(&prefetch, count, 250, concurrency, handler).with("prefetch", &prefetch)
+        };
+        Case {
+            title: format!("prefetch for {concurrency} × {millis} ms, {round_trip} ms away"),
+            runs: prefetches.map(run).collect(),
+        }
+    })
+}
+
+fn bad_days() -> impl Iterator<Item = Case> {
+    let quick = |name, count, size| listening(name, count, size, 1, Handler::Note);
+    let crashed = Run {
+        after_crash: true,
+        ..quick("after kill -9 of RabbitMQ", 100_000, 250)
+    };
+    let by_key = |name, handler| {
+        (listening(name, 30_000, 250, 64, handler).with("ordered-by", "/customer"))
+            .with("on-exhausted", "hold")
+            .with("retry", "1s")
+    };
+    let order = vec![
+        by_key("ordered_by, concurrency 64", Handler::Sleep(10)),
+        by_key("the same, one key stuck", Handler::StickOneKey),
+        listening("ordered", 300, 250, 1, Handler::Sleep(10)).with("ordered", true),
+    ];
+    let cases = [
+        (
+            "backlog of 100,000",
+            vec![quick("as usual", 100_000, 250), crashed],
+        ),
+        (
+            "memory for 250 bodies of 10 MB",
+            vec![quick("#[listener]", 250, 10_000_000)],
+        ),
+        ("order, with a handler of 10 ms", order),
+    ];
+    (cases.into_iter()).map(|(title, runs)| Case {
+        title: title.into(),
+        runs,
+    })
 }

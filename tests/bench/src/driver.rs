@@ -4,14 +4,15 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use lapin::Channel;
 use lapin::options::QueueDeclareOptions;
 use lapin::types::{AMQPValue, FieldTable};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
-use crate::by_hand;
 use crate::cases::{self, Case, Run, Work};
 use crate::measure::{Measurement, QUEUE};
+use crate::{by_hand, distant};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const PORT: &str = "25500";
@@ -20,20 +21,15 @@ pub async fn run(words: &[String]) -> Result<()> {
     if let Ok(url) = std::env::var("BENCH_URL") {
         return run_cases(words, &url).await;
     }
-    output(
-        Command::new("bash")
-            .arg(format!("{ROOT}/.ci/rabbitmq"))
-            .args(["start", PORT]),
-    )
-    .await?;
+    rabbitmq("start").await?;
     let result = run_cases(words, &format!("amqp://guest:guest@127.0.0.1:{PORT}/%2f")).await;
-    output(
-        Command::new("bash")
-            .arg(format!("{ROOT}/.ci/rabbitmq"))
-            .args(["stop", PORT]),
-    )
-    .await?;
+    rabbitmq("stop").await?;
     result
+}
+
+/// Acts on the private node.
+async fn rabbitmq(action: &str) -> Result<String> {
+    output(Command::new("bash").args([&format!("{ROOT}/.ci/rabbitmq"), action, PORT])).await
 }
 
 async fn run_cases(words: &[String], url: &str) -> Result<()> {
@@ -41,6 +37,10 @@ async fn run_cases(words: &[String], url: &str) -> Result<()> {
     let wanted =
         |case: &Case| words.is_empty() || words.iter().any(|word| case.title.contains(word));
     for case in cases::all().into_iter().filter(wanted) {
+        if std::env::var("BENCH_URL").is_ok() && case.runs.iter().any(|run| run.after_crash) {
+            println!("\n{} is left out, as it kills its broker", case.title);
+            continue;
+        }
         let mut results = vec![Vec::new(); case.runs.len()];
         for round in 0..rounds {
             // Each round starts with another contender, so none always follows the same one.
@@ -79,7 +79,7 @@ async fn turn(mut run: Run) -> Result<Measurement> {
             .await?;
         run.url = url.context("the broker did not start")?;
     }
-    let channel = by_hand::open(&run.url, false).await?;
+    let mut channel = by_hand::open(&run.url, false).await?;
     channel
         .queue_delete(QUEUE.into(), Default::default())
         .await?;
@@ -90,17 +90,29 @@ async fn turn(mut run: Run) -> Result<Measurement> {
             AMQPValue::LongString("quorum".into()),
         );
     }
-    let declare = || {
-        channel.queue_declare(
-            QUEUE.into(),
-            QueueDeclareOptions::durable(),
-            arguments.clone(),
-        )
+    if run
+        .options
+        .iter()
+        .any(|(name, _)| name.starts_with("ordered"))
+    {
+        arguments.insert("x-single-active-consumer".into(), true.into());
+    }
+    let declare = async |channel: &Channel| {
+        let options = QueueDeclareOptions::durable();
+        (channel.queue_declare(QUEUE.into(), options, arguments.clone())).await
     };
-    declare().await?;
+    declare(&channel).await?;
     let (full_before, full_after) = run.work.queue_is_full();
     if full_before {
         by_hand::publish(&run, (32_000_000 / run.size).min(1000), false).await?;
+    }
+    if run.after_crash {
+        rabbitmq("kill").await?;
+        rabbitmq("start").await?;
+        channel = by_hand::open(&run.url, false).await?;
+    }
+    if let Some(round_trip @ 1..) = run.round_trip {
+        run.url = distant::proxy(&run.url, Duration::from_millis(round_trip))?;
     }
 
     let mut command = Command::new(std::env::current_exe()?);
@@ -120,7 +132,7 @@ async fn turn(mut run: Run) -> Result<Measurement> {
     )?;
 
     let (left, expected) = (
-        declare().await?.message_count() as usize,
+        declare(&channel).await?.message_count() as usize,
         if full_after { run.count } else { 0 },
     );
     ensure!(
@@ -155,8 +167,9 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 /// A Markdown table. A ratio is the median of the rounds' ratios, so drift between them cancels.
 fn print(case: &Case, results: &[Vec<Measurement>]) {
     type Column = (&'static str, fn(&Measurement) -> f64);
-    let columns: [Column; 6] = [
+    let columns: [Column; 7] = [
         ("messages/s", |m| m.per_second),
+        ("in second 2", |m| m.in_second_two),
         ("CPU µs/message", |m| m.cpu_micros),
         ("p50 µs", |m| m.p50_micros),
         ("p99 µs", |m| m.p99_micros),

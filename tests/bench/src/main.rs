@@ -7,6 +7,7 @@
 
 mod by_hand;
 mod cases;
+mod distant;
 mod driver;
 mod load;
 mod measure;

@@ -29,7 +29,7 @@ impl Order {
         Self {
             id,
             sent: micros(),
-            customer: "customer-4711".into(),
+            customer: format!("customer-{:04}", id % 1000),
             cents: 1999,
             note,
         }
@@ -49,6 +49,8 @@ fn micros() -> u64 {
 #[serde(default)]
 pub struct Measurement {
     pub per_second: f64,
+    /// The messages from one second after the first until two seconds after it.
+    pub in_second_two: f64,
     pub cpu_micros: f64,
     pub p50_micros: f64,
     pub p99_micros: f64,
@@ -118,6 +120,8 @@ pub struct Arrivals {
     stopwatch: OnceLock<Stopwatch>,
     result: Mutex<Option<Result<Measurement>>>,
     complete: Notify,
+    /// Counts the messages of the second second, if that is wanted.
+    second_two: Option<AtomicUsize>,
 }
 
 impl Arrivals {
@@ -130,12 +134,24 @@ impl Arrivals {
             stopwatch,
             result,
             complete,
+            second_two: None,
         }
+    }
+
+    pub fn counting_second_two(self, on: bool) -> Self {
+        let second_two = on.then(AtomicUsize::default);
+        Self { second_two, ..self }
     }
 
     /// True for the message that completes the set.
     pub fn note(&self, index: usize) -> bool {
         let stopwatch = self.stopwatch.get_or_init(Stopwatch::start);
+        if let Some(count) = &self.second_two {
+            count.fetch_add(
+                (stopwatch.0.elapsed().as_secs() == 1).into(),
+                Ordering::Relaxed,
+            );
+        }
         let last = !self.seen[index].swap(true, Ordering::Relaxed)
             && self.missing.fetch_sub(1, Ordering::Relaxed) == 1;
         if last {
@@ -145,13 +161,21 @@ impl Arrivals {
         last
     }
 
+    pub fn is_complete(&self) -> bool {
+        self.missing.load(Ordering::Relaxed) == 0
+    }
+
     pub async fn all(&self) -> Result<Measurement> {
         self.complete.notified().await;
-        self.result
-            .lock()
-            .unwrap()
-            .take()
-            .expect("it is set before the notification")
+        let result = self.result.lock().unwrap().take();
+        let second_two = self
+            .second_two
+            .as_ref()
+            .map(|count| count.load(Ordering::Relaxed));
+        Ok(Measurement {
+            in_second_two: second_two.unwrap_or(0) as f64,
+            ..result.expect("it is set before the notification")?
+        })
     }
 }
 

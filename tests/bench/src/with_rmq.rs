@@ -15,20 +15,35 @@ fn app(run: &Run) -> App {
     App::new().set("rmq.url", &run.url)
 }
 
-#[listener(queue = QUEUE)]
+#[listener(id = "l", queue = QUEUE)]
 async fn note(order: Order, arrivals: State<Arrivals>) {
     arrivals.note(order.id);
 }
 
-#[listener(queue = QUEUE)]
-async fn sleep(order: Order, arrivals: State<Arrivals>) {
-    tokio::time::sleep(Duration::from_millis(1)).await;
+#[listener(id = "l", queue = QUEUE)]
+async fn sleep(order: Order, arrivals: State<Arrivals>, time: State<Duration>) {
+    tokio::time::sleep(*time).await;
     arrivals.note(order.id);
+}
+
+#[listener(id = "l", queue = QUEUE)]
+async fn stick_one_key(
+    order: Order,
+    good: State<Arrivals>,
+    stuck: State<Retried>,
+) -> HandlerResult {
+    tokio::time::sleep(Duration::from_millis(10)).await;
+    match order.id % 1000 {
+        999 if !good.is_complete() => return Err("not yet".into()),
+        999 => stuck.0.note(order.id / 1000),
+        _ => good.note(order.id - order.id / 1000),
+    };
+    Ok(())
 }
 
 struct Retried(Arrivals);
 
-#[listener(queue = QUEUE)]
+#[listener(id = "l", queue = QUEUE)]
 async fn fail_a_tenth(
     order: Order,
     envelope: Envelope,
@@ -44,22 +59,29 @@ async fn fail_a_tenth(
 }
 
 pub async fn listen(run: &Run, concurrency: u16, handler: Handler) -> Result<Measurement> {
-    let failures = if handler == Handler::FailATenth {
-        run.count / 10
-    } else {
-        0
+    let failures = match handler {
+        Handler::FailATenth => run.count / 10,
+        Handler::StickOneKey => run.count / 1000,
+        Handler::Note | Handler::Sleep(_) => 0,
     };
     let (good, retried) = (
-        Arc::new(Arrivals::expect(run.count - failures)),
+        Arc::new(
+            Arrivals::expect(run.count - failures).counting_second_two(run.round_trip.is_some()),
+        ),
         Arc::new(Retried(Arrivals::expect(failures))),
     );
     let app = app(run)
         .set("rmq.listener.concurrency", concurrency)
         .state(good.clone())
         .state(retried.clone());
+    let option = |app: App, (name, value): &(String, String)| {
+        app.set(format!("rmq.listeners.l.{name}"), value)
+    };
+    let app = run.options.iter().fold(app, option);
     let app = match handler {
         Handler::Note => app.register(note),
-        Handler::Sleep => app.register(sleep),
+        Handler::Sleep(millis) => app.state(Duration::from_millis(millis)).register(sleep),
+        Handler::StickOneKey => app.register(stick_one_key),
         Handler::FailATenth => app.register(fail_a_tenth),
     };
     let app = app.start().await?;

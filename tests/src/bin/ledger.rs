@@ -4,6 +4,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::time::SystemTime;
 
 use futures_util::StreamExt;
 use rmq_core::prelude::*;
@@ -13,6 +14,8 @@ use serde::{Deserialize, Serialize};
 struct Entry {
     id: u64,
     padding: String,
+    #[serde(default)]
+    lethal: bool,
 }
 
 #[derive(Deserialize)]
@@ -23,6 +26,10 @@ struct Run {
     failures: Option<bool>,
     /// A planted fault: this message is acked but not handled.
     lose: Option<u64>,
+    /// Every call fails while this file exists, and adds a byte to it.
+    outage: Option<String>,
+    /// The ledger gets the time of each call, in microseconds, instead of its id.
+    times: Option<bool>,
     first: Option<u64>,
     count: Option<u64>,
     /// Messages a second; without it, as many as the broker takes.
@@ -50,6 +57,20 @@ async fn consume(
     run: State<Run>,
     ledger: State<Ledger>,
 ) -> HandlerResult {
+    if entry.lethal {
+        std::process::abort();
+    }
+    if let Some(Ok(mut outage)) = run
+        .outage
+        .as_ref()
+        .map(|path| File::options().append(true).open(path))
+    {
+        outage.write_all(b".")?;
+        return Err("the database is down".into());
+    }
+    if run.times == Some(true) {
+        return Ok(ledger.record(SystemTime::UNIX_EPOCH.elapsed()?.as_micros().try_into()?)?);
+    }
     let failures = match entry.id % 100 {
         _ if run.failures != Some(true) => 0,
         0 => u32::MAX,
@@ -62,6 +83,22 @@ async fn consume(
     }
     if run.lose != Some(entry.id) {
         ledger.record(entry.id)?;
+    }
+    Ok(())
+}
+
+/// Pauses and resumes the listener 25 times at each SIGUSR1.
+#[cfg(unix)]
+#[scheduled(fixed_delay = "1d")]
+async fn pause_on_signal(listeners: Listeners) -> HandlerResult {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut signals = signal(SignalKind::user_defined1())?;
+    println!("awaiting signals");
+    while signals.recv().await.is_some() {
+        for _ in 0..25 {
+            listeners.stop("consume").await?;
+            listeners.start("consume").await?;
+        }
     }
     Ok(())
 }
@@ -86,6 +123,7 @@ async fn produce(rabbit: RabbitTemplate, run: State<Run>, ledger: State<Ledger>)
                 &Entry {
                     id,
                     padding: "x".repeat(220),
+                    lethal: false,
                 },
             );
             flying.push(async move { send.await.map(|()| id) });
@@ -107,6 +145,12 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let app = App::new().state(run).state(ledger);
     match std::env::args().nth(1).as_deref() {
         Some("produce") => Ok(app.register(produce).run().await?),
+        #[cfg(unix)]
+        Some("pausable") => Ok(app
+            .register(consume)
+            .register(pause_on_signal)
+            .run()
+            .await?),
         _ => Ok(app.register(consume).run().await?),
     }
 }

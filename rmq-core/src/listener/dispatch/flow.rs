@@ -62,15 +62,11 @@ impl Dispatcher {
         let Some(newest) = self.subscriptions.last_mut() else {
             return;
         };
-        let before = newest.phase;
-        if let Phase::Released { .. } = before {
+        if let Phase::Released { .. } = newest.phase {
             return;
         }
         newest.phase = Phase::Leaving { until };
-        // Cancelling would wake the next single active consumer while calls still run here.
-        if before == Phase::Open && !self.window.is_single_active() {
-            self.command_newest(ChannelCommand::Cancel);
-        }
+        self.command_newest(ChannelCommand::Closing);
         self.clear_line();
     }
 

@@ -178,7 +178,7 @@ impl Dispatcher {
     pub(crate) fn marked(&mut self, number: u64, evidence: Evidence, now: Time) {
         self.suspects.learn(evidence);
         if let Some((id, suspect)) = self.marker.answered(number, now) {
-            if self.suspects.convicts(suspect) {
+            if self.suspects.convicts(&self.line[id].envelope) {
                 self.marker.give_up(&mut self.commands);
                 let why = "the process died twice while it was handling this message alone";
                 self.fail(id, Failure::new(Some(Reason::Crashed), why), now);
@@ -344,7 +344,6 @@ impl Dispatcher {
 
     /// Unless something is under way: how many deliveries it holds, and whether they fill the
     /// window. `unsettled` messages are with a user, who holds their `Ack`.
-    #[cfg(any(test, feature = "testing"))]
     pub(crate) fn at_rest(&self, unsettled: usize, now: Time) -> Option<(usize, bool)> {
         let newest = (self.subscriptions.last()).filter(|newest| newest.phase == Phase::Open)?;
         let mut sending = self.line.find(|held| held.state == State::Sending);
@@ -360,7 +359,6 @@ impl Dispatcher {
     }
 
     /// Ends the wait of a batch that is not full. Gives whether there was one.
-    #[cfg(feature = "testing")]
     pub(crate) fn hurry(&mut self, now: Time) -> bool {
         let is_gathering = self.gather_until.is_some_and(|until| until > now);
         if is_gathering {

@@ -12,8 +12,9 @@ use crate::clock::Time;
 use crate::message::Fingerprint;
 use crate::retry::{Failure, Fate, Policy, Reason};
 
-/// An outage that has lasted this long is no time to hold a wide window.
-const LONG_OUTAGE: Duration = Duration::from_secs(5);
+/// From then on probes are too few to get through a wide window. Before, the queue keeps its order,
+/// so that good messages still follow a run of bad ones and show it for what it is.
+const LONG_OUTAGE: Duration = Duration::from_mins(3);
 
 impl Dispatcher {
     pub(super) fn fail(&mut self, id: Id, mut failure: Failure, now: Time) {

@@ -116,6 +116,8 @@ pub(crate) enum ChannelCommand {
     CountConsumers,
     /// There is room for deliveries again.
     Resume,
+    /// It is on its way out, so nothing is worth a long wait.
+    Closing,
     /// Stop the deliveries, and answer with `cancelled`.
     Cancel,
     /// No more calls begin, and another subscription may.

@@ -128,6 +128,9 @@ impl Subscription {
         {
             let requeues = !single_active;
             self.phase = Phase::Released { requeues };
+            // Not before: a quorum queue puts what was on its way ahead of what a close gives back.
+            // And not at all if that would wake the next single active consumer.
+            commands.extend(requeues.then(|| self.command(ChannelCommand::Cancel)));
             commands.push(self.command(ChannelCommand::Release));
         }
         if self.phase == (Phase::Released { requeues: true }) {

@@ -344,7 +344,9 @@ impl World {
             return;
         };
         match command {
-            ChannelCommand::Settle(_, Verdict::Soon) | ChannelCommand::Resume => {}
+            ChannelCommand::Settle(_, Verdict::Soon)
+            | ChannelCommand::Resume
+            | ChannelCommand::Closing => {}
             ChannelCommand::Settle(tag, verdict) => {
                 let (stored, _, may_ack) = channel.unacked.remove(&tag).expect("an open tag");
                 match verdict {
