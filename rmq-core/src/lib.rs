@@ -23,39 +23,34 @@
 //! Start at [`App`], [`listener`](macro@listener), [`scheduled`] and [`RabbitTemplate`].
 
 mod admin;
+mod amqp;
 mod app;
-mod backoff;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod clock;
+mod client;
 mod config;
-mod connection;
-mod duration;
 mod error;
 mod handler;
 #[cfg(feature = "http")]
 pub mod http;
-pub mod jackson;
 mod listener;
 #[doc(hidden)]
 pub mod macro_support;
 mod message;
-mod options;
-mod publisher;
 mod retry;
 mod schedule;
-mod sync;
+mod support;
 mod telemetry;
 mod template;
 #[cfg(feature = "testing")]
 pub mod testing;
-mod text;
 mod topology;
 
 pub use admin::DeadLetter;
 pub use app::{App, Components, Register, RunningApp};
 pub use async_trait::async_trait;
+pub use client::{Outgoing, SendError};
 pub use config::{Config, ConfigError};
 pub use error::Error;
 pub use handler::{
@@ -63,15 +58,14 @@ pub use handler::{
     ListenerFn, Next, Output, Reply, ReplyBody, Setup, State, Tick,
 };
 pub use listener::{Listener, ListenerStatus, Listeners};
-pub use message::{Converter, Envelope, Header, HeaderValue, Message, Payload};
-pub use publisher::{Outgoing, SendError};
+pub use message::{Converter, Envelope, Header, HeaderValue, Message, Payload, jackson};
 pub use rmq_macros::{component, components, listener, message, scheduled};
 pub use schedule::Job;
+pub use support::text::BoxError;
 pub use template::{
     Destination, RabbitTemplate, ReceiveError, RequestError, SendAllError, SendInterceptor,
     SendNext, Sending,
 };
-pub use text::BoxError;
 pub use topology::{Binding, BindingTarget, Exchange, Queue};
 
 /// What a service needs: `use rmq_core::prelude::*`.

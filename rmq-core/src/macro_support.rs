@@ -5,10 +5,11 @@ use std::any::{TypeId, type_name_of_val};
 pub use inventory;
 
 pub use crate::app::discovery::Descriptor;
+use crate::config::{duration, options};
 use crate::handler::{Callable, Extractor, JobOutput, Output};
 use crate::message::Payload;
 pub use crate::message::type_id::TypeName;
-use crate::{Job, Listener, duration, options};
+use crate::{Job, Listener};
 
 /// The type of a function, which cannot be written.
 pub fn type_of<F: 'static>(_: F) -> TypeId {

@@ -8,7 +8,7 @@ use rmq_tests::{Fixture, Gate, Node, Seen, header};
 
 fn sharded(url: &str, seen: &Seen<(String, u32, u32)>) -> App {
     let app = App::new().set("rmq.url", url).state(seen.clone());
-    (0..3).fold(app, |app, shard| {
+    (0..3u32).fold(app, |app, shard| {
         let note = move |n: u32, envelope: Envelope, seen: State<Seen<_>>| async move {
             seen.push((envelope.routing_key().to_owned(), shard, n));
         };

@@ -9,9 +9,6 @@ use super::App;
 use crate::error::Error;
 use crate::telemetry::spans;
 
-/// lapin logs as errors things that rmq expects and handles, such as a closed channel.
-const QUIET: &str = "lapin=off,tokio_cron_scheduler=off";
-
 impl App {
     /// Starts the application, runs it until SIGTERM or Ctrl-C, then shuts it down.
     ///
@@ -41,8 +38,7 @@ impl App {
 
 fn install_log() {
     // Spans are off too: formatting one for every message costs more than handling it.
-    let filter =
-        |levels: &str| format!("{QUIET},{}=off,{levels}", spans::TARGET).parse::<Targets>();
+    let filter = |levels: &str| format!("{}=off,{levels}", spans::TARGET).parse::<Targets>();
     let wanted = std::env::var("RUST_LOG")
         .ok()
         .filter(|levels| !levels.is_empty());

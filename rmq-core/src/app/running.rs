@@ -7,14 +7,15 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::{Blueprint, summary};
-use crate::backoff::Backoff;
-use crate::connection::{CallError, Patience};
+use crate::amqp::CallError;
+use crate::client::{Client, Patience};
 use crate::error::Error;
 use crate::handler::Services;
 use crate::listener::{Container, ListenerStatus, Listeners};
 use crate::schedule::Runner;
+use crate::support::backoff::Backoff;
 use crate::telemetry::meters;
-use crate::template::{Client, RabbitTemplate};
+use crate::template::RabbitTemplate;
 use crate::topology::Topology;
 
 /// An application that has started. Dropping it stops it at once, as a crash would.
@@ -199,16 +200,17 @@ impl fmt::Debug for RunningApp {
 }
 
 /// Deleting an exchange takes its bindings with it, and the broker tells no consumer. So
-/// everything is declared again now and then.
+/// everything is declared again now and then, on the connection that no listener depends on.
 async fn keep_declared(rabbit: RabbitTemplate, topology: Arc<Topology>) {
     let client = rabbit.client();
     let mut logged = String::new();
     loop {
         tokio::time::sleep(2 * client.settings.heartbeat).await;
-        let Some(link) = client.consuming.link().await else {
+        let Some(link) = client.publisher.connector.link().await else {
             return;
         };
-        if let Err(CallError::Refused(_, text)) = topology.declare(&link).await
+        if !link.is_blocked()
+            && let Err(CallError::Refused(_, text)) = topology.declare(&link).await
             && text != logged
         {
             tracing::error!("{text}");

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::duration;
+use crate::config::duration;
 use crate::listener::{Container, Plan};
 use crate::schedule::Runner;
-use crate::text::Printable;
+use crate::support::text::Printable;
 use crate::topology::Topology;
 
 pub(super) fn log(listeners: &[Arc<Container>], jobs: &[Arc<Runner>], topology: &Topology) {

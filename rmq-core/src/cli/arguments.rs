@@ -12,7 +12,7 @@ use clap::{Args, Parser, Subcommand};
 use super::failure::{EXIT_CODES, Exit};
 use super::output;
 use crate::admin::report::Filter;
-use crate::duration;
+use crate::config::duration;
 use crate::message::check_short;
 use crate::retry::Reason;
 

@@ -13,8 +13,8 @@ use super::output::{self, note, print, print_json};
 use crate::admin::DeadLetter;
 use crate::admin::report::{Facts, Filter, Survey};
 use crate::admin::sweep::{Action, Progress, Sweep, Watch};
-use crate::template::Client;
-use crate::text::Printable;
+use crate::client::Client;
+use crate::support::text::Printable;
 use crate::topology::dead_queue_name;
 
 const SHOWN: u64 = 10;

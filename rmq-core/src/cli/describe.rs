@@ -11,7 +11,7 @@ use super::output::table;
 use crate::admin::DeadLetter;
 use crate::admin::report::{Facts, Survey, properties, text_body};
 use crate::message::Message;
-use crate::text::{Printable, shorten};
+use crate::support::text::{Printable, shorten};
 
 /// Of a body, a person is shown this many bytes.
 const LONGEST_BODY: usize = 16 << 10;

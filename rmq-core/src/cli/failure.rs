@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use super::output;
 use crate::admin::sweep::SweepError;
-use crate::connection::CallError;
+use crate::amqp::CallError;
+use crate::client::SendError;
 use crate::error::Error;
-use crate::publisher::SendError;
 
 pub(super) const EXIT_CODES: &str = "\
 Exit codes:

@@ -19,9 +19,10 @@ use tokio_util::sync::CancellationToken;
 use arguments::{Arguments, Command};
 use failure::{Exit, Failure};
 
+use crate::client::Client;
+use crate::client::Patience;
 use crate::config::{Config, Settings, Target};
-use crate::connection::Patience;
-use crate::template::{Client, RabbitTemplate};
+use crate::template::RabbitTemplate;
 
 /// Runs the command with the arguments of this process.
 pub fn main() -> ExitCode {

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::failure::{Exit, Failure};
 use crate::admin::sweep::Watch;
-use crate::text::Printable;
+use crate::support::text::Printable;
 
 /// Prints a result. Foreign text in it must have been through [`Printable`].
 pub(super) fn print(text: &str) -> Result<(), Failure> {

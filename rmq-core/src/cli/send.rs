@@ -10,9 +10,9 @@ use super::arguments::Send;
 use super::describe::counted;
 use super::failure::{Exit, Failure};
 use super::output::{note, print, print_json};
-use crate::connection::Patience;
+use crate::client::Patience;
+use crate::client::SendError;
 use crate::message::Message;
-use crate::publisher::SendError;
 use crate::template::RabbitTemplate;
 
 /// The most lines that await their confirm at once.
@@ -58,7 +58,7 @@ fn message(body: &str, text: bool) -> Result<Message, Failure> {
         return Ok(Message::text(body));
     }
     match serde_json::from_str::<IgnoredAny>(body) {
-        Ok(_) => Ok(Message::new(body.trim().into(), "application/json")),
+        Ok(_) => Ok(Message::json(body.trim().to_owned())),
         Err(error) => {
             let (column, error) = (error.column(), error.to_string());
             let what = error.split(" at line ").next().unwrap_or_default();

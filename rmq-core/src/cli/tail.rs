@@ -3,8 +3,6 @@
 use std::num::NonZeroU64;
 
 use chrono::{Local, Utc};
-use futures_util::StreamExt;
-use lapin::message::Delivery;
 use serde_json::json;
 
 use super::arguments::Tail;
@@ -12,10 +10,10 @@ use super::describe::{self, Record};
 use super::failure::Failure;
 use super::output::{note, print, print_json};
 use crate::admin::report::timestamp;
-use crate::connection::CallError;
+use crate::amqp::{CallError, Delivery};
+use crate::client::Client;
 use crate::message::{Message, unique_id};
-use crate::template::Client;
-use crate::text::Printable;
+use crate::support::text::Printable;
 use crate::topology::{Binding, Queue, Topology, exchange_exists};
 
 /// A reader that falls further behind loses the oldest copies, rather than fill the broker.
@@ -36,38 +34,28 @@ pub(super) async fn run(client: &Client, command: Tail, json: bool) -> Result<()
     topology.declare(&link).await?;
 
     let channel = link.channel().await?;
-    link.call(channel.basic_qos(PREFETCH, Default::default()))
-        .await?;
-    let (options, arguments) = Default::default();
-    let consume = channel.basic_consume(name.into(), "".into(), options, arguments);
-    let mut consumer = link.call(consume).await?;
+    channel.qos(PREFETCH).await?;
+    channel.consume(&name).await?;
     note(&format!(
         "Watching {exchange} [{key}]. Meanwhile a sender is not told if no other queue takes \
          its message."
     ));
     for _ in 0..command.limit.map_or(u64::MAX, NonZeroU64::get) {
-        let delivery = tokio::select! {
-            delivery = consumer.next() => delivery,
-            () = link.dead() => return Err(CallError::lost().into()),
-        };
-        let delivery =
-            delivery.ok_or_else(|| CallError::Lost("the broker ended the watch".into()))?;
-        let delivery = delivery.map_err(CallError::from)?;
-        let ack = channel.basic_ack(delivery.delivery_tag, Default::default());
+        let delivery = channel.next_delivery().await?;
+        channel.ack(delivery.tag);
         show(delivery, json)?;
-        link.call(ack).await?;
     }
-    link.close_channel(&channel).await;
+    channel.close().await;
     Ok(())
 }
 
 fn show(delivery: Delivery, json: bool) -> Result<(), Failure> {
-    let message = Message::received(delivery.data, delivery.properties);
-    let key = delivery.routing_key.as_str();
+    let message = Message::received(delivery.body, delivery.properties);
+    let key = delivery.route.routing_key.as_str();
     if json {
         let about = json!({
             "id": message.message_id(),
-            "exchange": delivery.exchange.as_str(),
+            "exchange": delivery.route.exchange,
             "routing_key": key,
             "seen_at": timestamp(Utc::now()),
         });

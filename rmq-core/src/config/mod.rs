@@ -4,11 +4,13 @@
 //! read, which is why a password such as `007` survives, and no error repeats a value.
 
 mod bind;
+pub(crate) mod duration;
 mod entry;
 mod error;
 mod format;
 mod key;
 mod layers;
+pub(crate) mod options;
 mod placeholder;
 mod profiles;
 mod section;

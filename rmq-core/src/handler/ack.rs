@@ -3,7 +3,7 @@
 use tokio::sync::oneshot;
 
 use super::{HandlerError, HandlerResult};
-use crate::sync::Counted;
+use crate::support::sync::Counted;
 
 /// Settles a message of a listener with `ack = "manual"`, now or later, from any task.
 ///

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::retry::{Failure, Reason};
-use crate::text::{BoxError, error_chain, shorten, unless_panic};
+use crate::support::text::{BoxError, error_chain, shorten, unless_panic};
 
 /// Of an error, a failed message keeps no more than this many bytes.
 const LONGEST_ERROR: usize = 4096;

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 
 use super::{Ack, HandlerError, HandlerResult, Interceptor, State, States};
-use crate::clock::Clock;
 use crate::config::Config;
 use crate::message::Envelope;
-use crate::sync::Tasks;
+use crate::support::clock::Clock;
+use crate::support::sync::Tasks;
 use crate::template::RabbitTemplate;
 
 /// What a running application offers to all its listeners and jobs.
@@ -38,7 +38,7 @@ impl Services {
             config,
             interceptors,
             clock: Clock::default(),
-            tasks: Tasks::default(),
+            tasks: Tasks::on(&tokio::runtime::Handle::current()),
             suspect: Semaphore::new(1),
         })
     }

@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use super::{Context, Extractor, HandlerError, HandlerResult, Output, Role, Setup, States};
 use crate::message::{Converters, Envelope, Message, Payload};
 use crate::retry::Reason;
-use crate::text::panic_text;
+use crate::support::text::panic_text;
 
 /// An async function or closure whose parameters are a payload and up to eight extractors.
 pub trait ListenerFn<P, E>: Send + Sync + 'static {

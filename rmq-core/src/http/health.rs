@@ -9,7 +9,7 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::Service;
-use crate::duration;
+use crate::config::duration;
 use crate::listener::{Container, ListenerStatus};
 
 pub(super) fn routes(service: Arc<Service>) -> Router {
@@ -33,7 +33,8 @@ async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, Json<Value>)
         }
         _ => None,
     };
-    let warnings: Vec<String> = service.containers.iter().filter_map(warning).collect();
+    let mut warnings = service.services.rabbit.client().publisher.silent();
+    warnings.extend(service.containers.iter().filter_map(warning));
     if !warnings.is_empty() {
         body["warnings"] = warnings.into();
     }

@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Access, Service};
 use crate::error::Error;
+use crate::support::threads;
 
 /// A connection beyond these is closed at once.
 const MOST_CONNECTIONS: usize = 256;
@@ -45,14 +46,17 @@ impl Server {
             None => Access::nobody(),
         };
         let unbound = |error| Error::Io(format!("cannot listen on {address} (rmq.http): {error}"));
-        let listener = TcpListener::bind(address).await.map_err(unbound)?;
+        // On a thread of rmq's, so that health is answered while users' code blocks all of its own.
+        let runtime = threads::watch();
+        let bound = runtime.spawn(TcpListener::bind(address)).await;
+        let listener = bound.map_err(Into::into).flatten().map_err(unbound)?;
         let address = listener.local_addr().map_err(unbound)?;
         let home = get(async || Redirect::temporary("console"));
         let mut task = JoinSet::new();
-        task.spawn(serve(
-            listener,
-            super::router(service, access).route("/", home),
-        ));
+        task.spawn_on(
+            serve(listener, super::router(service, access).route("/", home)),
+            runtime,
+        );
         Ok(Self {
             address,
             has_console,

@@ -5,29 +5,18 @@
 //! ack costs the broker more than a delivery does, so in two cases acks wait a moment for company:
 //! when others have only just gone, and behind a delivery that only awaits its copy's confirm.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
-use lapin::Channel;
-use lapin::options::{BasicAckOptions, BasicNackOptions};
-use tokio::sync::{Mutex, mpsc};
-use tokio::time::{Instant, timeout_at};
-
 use super::dispatch::Verdict;
-use crate::connection::{CallError, Link};
+use crate::amqp::Settlement;
+use crate::support::clock::Time;
 
 /// The longest that acks wait after the last ones.
-pub(super) const SPACING: Duration = Duration::from_millis(2);
+const SPACING: Duration = Duration::from_millis(2);
 /// The longest that acks wait for a confirm.
 const PATIENCE: Duration = Duration::from_millis(20);
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Frame {
-    AckUpTo(u64),
-    Ack(u64),
-    Requeue(u64),
-}
 
 /// Knows which delivery tags are open. A channel numbers its deliveries from 1, without gaps.
 #[derive(Default)]
@@ -40,30 +29,36 @@ struct Ledger {
 }
 
 impl Ledger {
+    fn oldest(&self) -> u64 {
+        self.open_below
+            .first()
+            .map_or(self.highest + 1, |open| *open)
+    }
+
     /// Takes from `verdicts` those that are to be sent now.
-    fn settle(&mut self, verdicts: &mut Vec<(u64, Verdict)>) -> Vec<Frame> {
+    fn settle(&mut self, verdicts: &mut Vec<(u64, Verdict)>) -> Vec<Settlement> {
         let soon = verdicts.extract_if(.., |(_, verdict)| *verdict == Verdict::Soon);
         self.soon.extend(soon.map(|(tag, _)| tag));
         verdicts.sort();
         let (mut frames, mut taken) = (Vec::new(), 0);
         for &(tag, verdict) in verdicts.iter() {
-            let oldest = self
-                .open_below
-                .first()
-                .map_or(self.highest + 1, |open| *open);
+            let oldest = self.oldest();
             if tag != oldest && self.soon.contains(&oldest) {
                 break;
             }
             taken += 1;
             self.soon.remove(&tag);
-            self.open_below.remove(&tag);
-            self.open_below.extend(self.highest + 1..tag);
+            match tag.cmp(&(self.highest + 1)) {
+                Ordering::Less => drop(self.open_below.remove(&tag)),
+                Ordering::Equal => {}
+                Ordering::Greater => self.open_below.extend(self.highest + 1..tag),
+            }
             self.highest = self.highest.max(tag);
             match (verdict, frames.last_mut()) {
-                (Verdict::Requeue, _) => frames.push(Frame::Requeue(tag)),
-                (_, Some(Frame::AckUpTo(last))) if tag == oldest => *last = tag,
-                _ if tag == oldest => frames.push(Frame::AckUpTo(tag)),
-                _ => frames.push(Frame::Ack(tag)),
+                (Verdict::Requeue, _) => frames.push(Settlement::Requeue(tag)),
+                (_, Some(Settlement::AckUpTo(last))) if tag == oldest => *last = tag,
+                _ if tag == oldest => frames.push(Settlement::AckUpTo(tag)),
+                _ => frames.push(Settlement::Ack(tag)),
             }
         }
         verdicts.drain(..taken);
@@ -71,66 +66,71 @@ impl Ledger {
     }
 }
 
-/// Settles until there can be no more verdicts, or the channel is gone. `enough` acks go at once,
-/// however soon after the last, and none goes while another holds that lock.
-pub(super) async fn settle(
-    link: &Link,
-    channel: &Channel,
-    enough: &Mutex<usize>,
-    finished: &mut mpsc::UnboundedReceiver<(u64, Verdict)>,
-) -> Result<(), CallError> {
-    let (mut ledger, mut verdicts) = (Ledger::default(), Vec::new());
-    let (mut deadline, mut spaced) = (Instant::now(), Instant::now());
-    loop {
-        if verdicts.is_empty() {
-            if finished.recv_many(&mut verdicts, usize::MAX).await == 0 {
-                return Ok(());
-            }
-            deadline = Instant::now() + PATIENCE;
-        } else if let Ok(0) | Err(_) =
-            timeout_at(deadline, finished.recv_many(&mut verdicts, usize::MAX)).await
-        {
-            ledger.soon.clear();
+/// The verdicts of one channel that have not been sent.
+#[derive(Default)]
+pub(super) struct Acks {
+    ledger: Ledger,
+    verdicts: Vec<(u64, Verdict)>,
+    /// This many go at once, however soon after the last.
+    pub(super) enough: usize,
+    /// None may go for now.
+    pub(super) paused: bool,
+    spaced_until: Time,
+    /// Those that are left wait behind a delivery that will soon be acked, until then at most.
+    patient_until: Option<Time>,
+    /// That delivery has had its verdict.
+    unblocked: bool,
+}
+
+impl Acks {
+    pub(super) fn new(enough: usize) -> Self {
+        Self {
+            enough,
+            ..Self::default()
         }
-        if Instant::now() < spaced {
-            let enough = *enough.lock().await;
-            let company = async {
-                while verdicts.len() < enough
-                    && finished.recv_many(&mut verdicts, usize::MAX).await > 0
-                {}
-            };
-            let _ = timeout_at(spaced, company).await;
+    }
+
+    /// The next need not wait for company.
+    pub(super) fn hurry(&mut self) {
+        self.spaced_until = Time::ZERO;
+    }
+
+    pub(super) fn add(&mut self, tag: u64, verdict: Verdict) {
+        self.unblocked |= self.patient_until.is_some() && tag == self.ledger.oldest();
+        self.verdicts.push((tag, verdict));
+    }
+
+    /// When [`Self::due`] will next have something, if nothing is added.
+    pub(super) fn deadline(&self) -> Option<Time> {
+        let waits = self.patient_until.filter(|_| !self.unblocked);
+        (!self.verdicts.is_empty() && !self.paused).then(|| waits.unwrap_or(self.spaced_until))
+    }
+
+    pub(super) fn due(&mut self, now: Time) -> Vec<Settlement> {
+        let is_enough =
+            self.verdicts.len() >= self.enough && (self.patient_until.is_none() || self.unblocked);
+        if !self.deadline().is_some_and(|at| at <= now || is_enough) {
+            return Vec::new();
         }
-        let frames = ledger.settle(&mut verdicts);
-        if !frames.is_empty() {
-            let now = Instant::now();
-            (deadline, spaced) = (now + PATIENCE, now + SPACING);
+        if self.patient_until.is_some_and(|until| until <= now) {
+            self.ledger.soon.clear();
         }
-        let send = |frame| async move {
-            match frame {
-                Frame::AckUpTo(tag) => {
-                    channel
-                        .basic_ack(tag, BasicAckOptions { multiple: true })
-                        .await
-                }
-                Frame::Ack(tag) => {
-                    channel
-                        .basic_ack(tag, BasicAckOptions { multiple: false })
-                        .await
-                }
-                Frame::Requeue(tag) => {
-                    // From RabbitMQ 4.3, a nack does not count towards a delivery limit.
-                    let (multiple, requeue) = (false, true);
-                    channel
-                        .basic_nack(tag, BasicNackOptions { multiple, requeue })
-                        .await
-                }
-            }
-        };
-        let _no_resize = enough.lock().await;
-        // These are first polled in order, which is the order that they reach the wire in.
-        link.call(try_join_all(frames.into_iter().map(send)))
-            .await?;
+        let settlements = self.ledger.settle(&mut self.verdicts);
+        if !settlements.is_empty() {
+            (self.spaced_until, self.patient_until) = (now + SPACING, None);
+        }
+        let patient_until = self.patient_until.unwrap_or(now + PATIENCE);
+        self.patient_until = (!self.verdicts.is_empty()).then_some(patient_until);
+        self.unblocked = false;
+        settlements
+    }
+
+    /// All that are left, as the channel closes.
+    pub(super) fn all(mut self) -> Vec<Settlement> {
+        self.verdicts
+            .retain(|(_, verdict)| *verdict != Verdict::Soon);
+        self.ledger.soon.clear();
+        self.ledger.settle(&mut self.verdicts)
     }
 }
 
@@ -145,8 +145,11 @@ mod tests {
         let mut ledger = Ledger::default();
         let mut acks =
             |tags: &[u64]| ledger.settle(&mut tags.iter().map(|t| (*t, Verdict::Ack)).collect());
-        assert_eq!(acks(&[2, 1, 3, 5]), [Frame::AckUpTo(3), Frame::Ack(5)]);
-        assert_eq!(acks(&[6, 4, 7]), [Frame::AckUpTo(7)]);
+        assert_eq!(
+            acks(&[2, 1, 3, 5]),
+            [Settlement::AckUpTo(3), Settlement::Ack(5)]
+        );
+        assert_eq!(acks(&[6, 4, 7]), [Settlement::AckUpTo(7)]);
     }
 
     #[test]
@@ -159,11 +162,24 @@ mod tests {
             (4, Verdict::Soon),
             (5, Verdict::Ack),
         ];
-        assert_eq!(ledger.settle(&mut verdicts), [Frame::AckUpTo(1)]);
+        assert_eq!(ledger.settle(&mut verdicts), [Settlement::AckUpTo(1)]);
         verdicts.push((2, Verdict::Ack));
-        assert_eq!(ledger.settle(&mut verdicts), [Frame::AckUpTo(3)]);
+        assert_eq!(ledger.settle(&mut verdicts), [Settlement::AckUpTo(3)]);
         ledger.soon.clear();
-        assert_eq!(ledger.settle(&mut verdicts), [Frame::Ack(5)]);
+        assert_eq!(ledger.settle(&mut verdicts), [Settlement::Ack(5)]);
+    }
+
+    #[test]
+    fn a_lone_ack_goes_at_once_and_the_next_waits_for_company_or_its_time() {
+        let (mut acks, now) = (Acks::new(3), Duration::from_secs(1));
+        let mut ack = |tag| {
+            acks.add(tag, Verdict::Ack);
+            acks.due(now)
+        };
+        let sent = [1, 2, 3, 4, 5].map(&mut ack).concat();
+        assert_eq!(sent, [Settlement::AckUpTo(1), Settlement::AckUpTo(4)]);
+        assert_eq!(acks.deadline(), Some(now + SPACING));
+        assert_eq!(acks.due(now + SPACING), [Settlement::AckUpTo(5)]);
     }
 
     proptest! {
@@ -182,9 +198,9 @@ mod tests {
                 let mut settled = Vec::new();
                 for frame in ledger.settle(&mut expected.clone()) {
                     let (from, to, verdict) = match frame {
-                        Frame::AckUpTo(tag) => (0, tag, Verdict::Ack),
-                        Frame::Ack(tag) => (tag, tag, Verdict::Ack),
-                        Frame::Requeue(tag) => (tag, tag, Verdict::Requeue),
+                        Settlement::AckUpTo(tag) => (0, tag, Verdict::Ack),
+                        Settlement::Ack(tag) => (tag, tag, Verdict::Ack),
+                        Settlement::Requeue(tag) => (tag, tag, Verdict::Requeue),
                     };
                     prop_assert!(open.contains(&to), "the broker would close the channel");
                     settled.extend(open.extract_if(from..=to, |_| true).map(|tag| (tag, verdict)));

@@ -3,9 +3,9 @@
 use std::any::type_name;
 use std::time::Duration;
 
+use crate::config::options::{Written, exact};
 use crate::handler::{Callable, Extractor, ListenerFn, Origin, Output};
 use crate::message::{HeaderValue, Payload, type_id};
-use crate::options::{Written, exact};
 
 /// What `#[listener]` says, said at run time. Each method is the option of the same name.
 ///

@@ -15,7 +15,7 @@ use super::container::Container;
 use super::dispatch::{Call, Id};
 use super::plan::Route;
 use super::{batch, report, settle};
-use crate::duration;
+use crate::config::duration;
 use crate::handler::{Ack, Context, HandlerError, HandlerResult, Next, caught};
 use crate::message::{Envelope, Message};
 use crate::telemetry::spans;

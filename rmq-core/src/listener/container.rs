@@ -7,15 +7,18 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
+use super::acks::Acks;
 use super::control::Control;
-use super::dispatch::{Call, ChannelCommand, Command, Dispatcher, SubscriptionId, Verdict};
+use super::dispatch::{Call, ChannelCommand, Command, Dispatcher, SubscriptionId};
 use super::intake::Event;
 use super::plan::Plan;
 use super::{call, quarantine, report, settle, supervise};
-use crate::clock::Time;
+use crate::amqp::Channel;
 use crate::handler::Services;
 use crate::message::unique_id;
-use crate::sync::{Gauge, lock};
+use crate::support::clock::Time;
+use crate::support::sync::{Gauge, lock};
+use crate::support::threads;
 use crate::telemetry::meters::ListenerMeters;
 use crate::topology::Topology;
 
@@ -48,10 +51,11 @@ struct State {
     timer: Option<Time>,
 }
 
-/// Reaches the task of one subscription. Dropping this has it close its channel.
+/// The channel of one subscription, and the way to its task.
 pub(super) struct Outlet {
     pub(super) id: SubscriptionId,
-    pub(super) verdicts: mpsc::UnboundedSender<(u64, Verdict)>,
+    pub(super) channel: Channel,
+    pub(super) acks: Acks,
     pub(super) commands: mpsc::UnboundedSender<ChannelCommand>,
     pub(super) events: mpsc::UnboundedSender<Event>,
     pub(super) ending: Ending,
@@ -107,7 +111,8 @@ impl Container {
 
     pub(crate) fn start(self: &Arc<Self>) {
         let tasks = &self.services.tasks;
-        tasks.spawn(self.clone().keep_time());
+        // Acks are then sent, and stuck calls noticed, even if every thread of the user's is blocked.
+        tasks.spawn_on(threads::watch(), self.clone().keep_time());
         tasks.spawn(quarantine::serve(self.clone()));
         tasks.spawn(supervise::supervise(self.clone()));
     }
@@ -147,6 +152,18 @@ impl Container {
             state.outlets.retain(|outlet| outlet.id != id);
             state.dispatcher.lost(id, timed_out, now);
         });
+    }
+
+    /// Acts on the unsent acks of a subscription. `None` once its channel is closing.
+    pub(super) fn with_acks<T>(
+        self: &Arc<Self>,
+        id: SubscriptionId,
+        act: impl FnOnce(&mut Acks, &mut Dispatcher, Time) -> T,
+    ) -> Option<T> {
+        self.with_state(None, |state, now| {
+            let outlet = state.outlets.iter_mut().find(|outlet| outlet.id == id)?;
+            Some(act(&mut outlet.acks, &mut state.dispatcher, now))
+        })
     }
 
     /// `None` once its channel is gone.
@@ -189,7 +206,14 @@ impl Container {
                 Command::Report(notice) => report::notice(self, notice),
             }
         }
-        let deadline = state.dispatcher.deadline(now);
+        let mut deadline = state.dispatcher.deadline(now);
+        for Outlet { channel, acks, .. } in &mut state.outlets {
+            let due = acks.due(now);
+            if !due.is_empty() {
+                channel.settle(due);
+            }
+            deadline = deadline.into_iter().chain(acks.deadline()).min();
+        }
         if deadline.is_some_and(|at| state.timer.is_none_or(|timer| at < timer)) {
             state.timer = deadline;
             self.rearm.notify_one();
@@ -219,12 +243,21 @@ fn to_channel(outlets: &mut Vec<Outlet>, id: SubscriptionId, command: ChannelCom
     let Some(index) = outlets.iter().position(|outlet| outlet.id == id) else {
         return;
     };
-    let outlet = &outlets[index];
+    let outlet = &mut outlets[index];
     match command {
         ChannelCommand::Closing => outlet.ending.closing.cancel(),
-        ChannelCommand::Settle(tag, verdict) => drop(outlet.verdicts.send((tag, verdict))),
+        ChannelCommand::Settle(tag, verdict) => outlet.acks.add(tag, verdict),
         ChannelCommand::Release => drop(outlet.events.send(Event::Released)),
-        ChannelCommand::Close => drop(outlets.remove(index)),
+        ChannelCommand::Close => {
+            let Outlet {
+                channel,
+                acks,
+                ending,
+                ..
+            } = outlets.remove(index);
+            channel.settle(acks.all());
+            ending.gone.cancel();
+        }
         _ => drop(outlet.commands.send(command)),
     }
 }

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use crate::error::Error;
 use crate::handler::{Context, Extractor, HandlerResult};
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 /// What a listener is doing.
 #[derive(Clone, Debug, PartialEq, Eq)]

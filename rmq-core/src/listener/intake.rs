@@ -6,22 +6,22 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::mpsc;
 
-use super::acks;
-use super::consumer::{Consumer, Source};
+use super::acks::Acks;
+use super::consumer::Consumer;
 use super::container::{Container, Ending, Outlet};
-use super::dispatch::{Arrival, ChannelCommand, Delivery, Order, SubscriptionId, Verdict};
-use crate::connection::{CallError, Link};
-use crate::message::{Envelope, size};
+use super::dispatch::{Arrival, BUDGET, ChannelCommand, Delivery, Order, SubscriptionId, Verdict};
+use crate::amqp::{self, CallError, Link};
+use crate::message::Envelope;
 use crate::retry::{DeliveryLimit, Failure, Placement, Reason};
-use crate::sync::lock;
+use crate::support::sync::lock;
 use crate::topology::Form;
 
 /// The longest that a listener puts off being ready, to see to what the last process left.
 const FIRST_LOOK: Duration = Duration::from_secs(5);
 /// The dispatcher is asked whether it has room after each so many bytes.
-const STEP: usize = 1 << 20;
+const STEP: usize = 256 << 10;
 /// The memory of a held message beside its body and headers.
 const OVERHEAD: usize = 640;
 
@@ -36,7 +36,6 @@ pub(super) enum Event {
 pub(super) struct Intake {
     container: Arc<Container>,
     consumer: Consumer,
-    round_trip: Duration,
 }
 
 impl Intake {
@@ -57,56 +56,55 @@ impl Intake {
             let own = topology.around(plan.queues().iter().map(|q| q.name.as_str()));
             own.declare(&link).await?;
         }
-        let source = Source {
-            channel: link.channel().await?,
-            queue: queue.into(),
-            link,
-        };
-        let prefetch = container.dispatch(|d, _| d.subscribing(plan.traits(topology)));
+        let (channel, traits) = (link.channel().await?, plan.traits(topology));
+        let prefetch = container.dispatch(|dispatcher, _| dispatcher.subscribing(traits));
+        if plan.rules.prefetch.is_none() && !traits.auto_delete {
+            channel.shed_past(BUDGET);
+        }
         let form = topology.form(&plan.queue.name);
         let is_as_stated = plan.private || matches!(form, Some(Form::Stated | Form::Unlimited));
-        let started = Consumer::start(source, prefetch, is_as_stated).await;
-        let (consumer, round_trip) = started.map_err(|error| match error {
+        let started = Consumer::start(channel, queue.into(), prefetch, is_as_stated).await;
+        let consumer = started.map_err(|error| match error {
             CallError::Refused(code @ CallError::NOT_FOUND, text) if !plan.declare => {
                 let text = format!("{text}; declaring is off, so create the {}", plan.queue);
                 CallError::Refused(code, text)
             }
             error => error,
         })?;
-        *lock(&container.queue) = consumer.source.queue.clone();
+        *lock(&container.queue) = consumer.queue.clone();
         Ok(Self {
             container,
             consumer,
-            round_trip,
         })
     }
 
     /// Runs in the background until its channel has closed, which also closes the events.
     pub(super) fn start(self) -> mpsc::UnboundedReceiver<Event> {
-        let (verdicts, finished) = mpsc::unbounded_channel();
+        let Self {
+            container,
+            consumer,
+        } = self;
         let (commands, inbox) = mpsc::unbounded_channel();
-        let (events, receiver) = mpsc::unbounded_channel();
-        let (ending, weak_verdicts) = (Ending::new(), verdicts.downgrade());
-        let id = self.container.connect(|dispatcher, now| Outlet {
-            id: dispatcher.subscribed(self.round_trip, now),
-            verdicts,
+        let ((events, receiver), ending) = (mpsc::unbounded_channel(), Ending::new());
+        let id = container.connect(|dispatcher, now| Outlet {
+            id: dispatcher.subscribed(consumer.round_trip, now),
+            channel: consumer.channel.clone(),
+            acks: Acks::new(dispatcher.acks_at_once()),
             commands,
             events: events.clone(),
             ending: ending.clone(),
         });
-        let container = self.container;
         let running = Running {
             limit: container.plan.delivery_limit(&container.topology),
-            acks_at_once: Arc::new(Mutex::new(container.dispatch(|d, _| d.acks_at_once()))),
             container: container.clone(),
-            consumer: self.consumer,
+            consumer,
             id,
-            verdicts: weak_verdicts,
+            ending,
             events,
             waiting: VecDeque::new(),
             has_room: true,
         };
-        container.spawn(running.run(inbox, finished, ending));
+        container.spawn(running.run(inbox));
         receiver
     }
 }
@@ -116,67 +114,52 @@ struct Running {
     consumer: Consumer,
     id: SubscriptionId,
     limit: DeliveryLimit,
-    /// Weak, as the channel is closed when the dispatcher's sender goes.
-    verdicts: mpsc::WeakUnboundedSender<(u64, Verdict)>,
-    acks_at_once: Arc<Mutex<usize>>,
+    ending: Ending,
     events: mpsc::UnboundedSender<Event>,
-    /// Deliveries that the dispatcher has had no room for.
-    waiting: VecDeque<(u64, bool, Envelope)>,
+    /// Deliveries that the dispatcher has had no room for, each with its tag and its consumer.
+    waiting: VecDeque<(u64, u64, Envelope)>,
     has_room: bool,
 }
 
 impl Running {
-    async fn run(
-        mut self,
-        commands: mpsc::UnboundedReceiver<ChannelCommand>,
-        mut finished: mpsc::UnboundedReceiver<(u64, Verdict)>,
-        ending: Ending,
-    ) {
-        let (container, source) = (self.container.clone(), self.consumer.source.clone());
-        let (Source { link, channel, .. }, acks_at_once) = (&source, self.acks_at_once.clone());
+    async fn run(mut self, commands: mpsc::UnboundedReceiver<ChannelCommand>) {
+        let (container, queue) = (self.container.clone(), self.consumer.queue.clone());
+        let channel = self.consumer.channel.clone();
         let result = tokio::select! {
             biased;
-            Err(why) = self.take_in(commands) => Err(why),
-            result = acks::settle(link, channel, &acks_at_once, &mut finished) => result,
-            () = link.dead() => Err(CallError::lost()),
-            never = keep_bound(&container, &source) => match never {},
+            result = self.take_in(commands) => result,
+            never = keep_bound(&container, &channel.link, &queue) => match never {},
         };
         if let Err(why) = result {
-            // Only the consumer is told why the broker closed the channel.
-            let why = self.consumer.take().err().unwrap_or(why);
             let timed_out = matches!(&why, CallError::Refused(CallError::PRECONDITION_FAILED, text)
                 if text.contains("timed out"));
             container.disconnect(self.id, timed_out);
+            self.ending.gone.cancel();
             let _ = self.events.send(Event::Lost(why));
         }
-        ending.gone.cancel();
-        // The consumer outlives the channel: dropping it would cancel it, and wake the next single
-        // active consumer before this one's messages are back.
-        let discard = async {
-            while self.consumer.wait().await.is_ok() && self.consumer.take().is_ok() {}
-            std::future::pending().await
-        };
-        tokio::select! {
-            () = link.close_channel(channel) => {}
-            () = discard => {}
-        }
+        // Whatever still comes goes back with the rest.
+        channel.shed_past(0);
+        channel.close().await;
     }
 
+    /// Returns once the dispatcher has closed the subscription.
     async fn take_in(
         &mut self,
         mut commands: mpsc::UnboundedReceiver<ChannelCommand>,
-    ) -> Result<Infallible, CallError> {
+    ) -> Result<(), CallError> {
+        let gone = self.ending.gone.clone();
         self.first_look().await?;
         let _ = self.events.send(Event::Ready);
         loop {
             tokio::select! {
                 biased;
-                Some(command) = commands.recv() => self.obey(command).await?,
-                arrived = self.consumer.wait() => arrived?,
+                command = commands.recv() => match command {
+                    Some(command) => gone.run_until_cancelled(self.obey(command)).await.unwrap_or(Ok(()))?,
+                    None => return Ok(()),
+                },
+                arrived = self.consumer.channel.wait() => arrived?,
             }
             self.admit().await?;
-            // lapin's stream is always ready under load, and the acks share this task.
-            tokio::task::coop::consume_budget().await;
         }
     }
 
@@ -186,11 +169,15 @@ impl Running {
         let deadline = Instant::now() + FIRST_LOOK;
         // The queue answers a question after it has sent what it can.
         while !self.container.plan.private && Instant::now() < deadline {
-            self.consumer.source.inspect().await?;
+            let answered = self.consumer.channel.inspect(&self.consumer.queue);
+            self.ending
+                .gone
+                .run_until_cancelled(answered)
+                .await
+                .transpose()?;
             if !self.admit().await? {
                 break;
             }
-            tokio::time::sleep(acks::SPACING).await;
         }
         let marked = self.container.quarantine.until_marked(&self.container);
         let _ = tokio::time::timeout_at(deadline.into(), marked).await;
@@ -199,32 +186,38 @@ impl Running {
 
     async fn obey(&mut self, command: ChannelCommand) -> Result<(), CallError> {
         let (container, id) = (self.container.clone(), self.id);
+        let pause_acks = || {
+            container.with_acks(id, |acks, _, _| {
+                acks.paused = true;
+                acks.enough
+            })
+        };
         match command {
             ChannelCommand::Resize(prefetch) => {
-                let mut acks_at_once = self.acks_at_once.lock().await;
+                pause_acks();
                 let outcome = self.consumer.resize(prefetch).await?;
-                (self.waiting.iter_mut()).for_each(|(_, current, _)| *current = false);
-                *acks_at_once = container.dispatch(|dispatcher, now| {
+                container.with_acks(id, |acks, dispatcher, now| {
                     dispatcher.resized(id, outcome, now);
-                    dispatcher.acks_at_once()
+                    (acks.paused, acks.enough) = (false, dispatcher.acks_at_once());
                 });
             }
             ChannelCommand::CountConsumers => {
-                let source = self.consumer.source.clone();
+                let (channel, queue) = (self.consumer.channel.clone(), self.consumer.queue.clone());
                 self.container.services.tasks.spawn(async move {
-                    if let Ok((_, consumers)) = source.inspect().await {
+                    if let Ok((_, consumers)) = channel.inspect(&queue).await {
                         container.dispatch(|dispatcher, now| dispatcher.counted(consumers, now));
                     }
                 });
             }
             ChannelCommand::Cancel => {
-                let no_acks = self.acks_at_once.lock().await;
                 // Only a wide window has more than a few on their way.
-                let in_order = container.plan.rules.concurrency == 1 && *no_acks > 0;
+                let in_order = pause_acks() > Some(0) && container.plan.rules.concurrency == 1;
                 self.consumer.cancel(in_order).await?;
-                drop(no_acks);
                 self.admit().await?;
-                container.dispatch(|dispatcher, now| dispatcher.cancelled(id, now));
+                container.with_acks(id, |acks, dispatcher, now| {
+                    acks.paused = false;
+                    dispatcher.cancelled(id, now);
+                });
             }
             _ => self.has_room = true,
         }
@@ -233,19 +226,36 @@ impl Running {
 
     /// Hands over what has come, as far as there is room. Gives whether any had to be renewed.
     async fn admit(&mut self) -> Result<bool, CallError> {
-        let (queue, known) = (&self.consumer.source.queue.clone(), self.waiting.len());
-        let arrived = self.consumer.take()?.into_iter();
-        self.waiting.extend(arrived.map(|(delivery, current)| {
-            let tag = delivery.delivery_tag;
-            (tag, current, Envelope::of_delivery(delivery, queue.clone()))
-        }));
+        let Consumer {
+            channel,
+            queue,
+            events,
+            ..
+        } = &mut self.consumer;
+        let (known, mut shed) = (self.waiting.len(), None);
+        channel.take_events(events);
+        for event in events.drain(..) {
+            match event {
+                amqp::Event::Deliver(delivery) => {
+                    let (tag, consumer) = (delivery.tag, delivery.consumer);
+                    (self.waiting).push_back((
+                        tag,
+                        consumer,
+                        Envelope::of_delivery(delivery, queue.clone()),
+                    ));
+                }
+                amqp::Event::Shed(bytes) => shed = Some(bytes),
+                _ => return Err(CallError::Lost("the broker cancelled the consumer".into())),
+            }
+        }
         let is_near = |(_, _, envelope): &(_, _, Envelope)| self.limit.is_near(envelope);
         let renewed = self.waiting.range(known..).any(is_near) && self.renew(known).await;
         while self.has_room && !self.waiting.is_empty() {
-            let (mut deliveries, mut bytes) = (Vec::new(), 0);
+            let (mut deliveries, mut bytes) = (Vec::with_capacity(self.waiting.len().min(256)), 0);
             while bytes < STEP
-                && let Some((tag, current, envelope)) = self.waiting.pop_front()
+                && let Some((tag, consumer, envelope)) = self.waiting.pop_front()
             {
+                let current = self.consumer.number == Some(consumer);
                 let delivery = unpack(&self.container, tag, current, envelope);
                 bytes += delivery.bytes;
                 deliveries.push(delivery);
@@ -253,21 +263,21 @@ impl Running {
             self.has_room =
                 (self.container).dispatch(|d, now| d.delivered(self.id, deliveries, now));
         }
+        if let Some(bytes) = shed {
+            (self.container).dispatch(|dispatcher, now| dispatcher.shed(self.id, bytes, now));
+        }
         Ok(renewed)
     }
 
     /// Sends those from `first` on that are near their delivery limit to the queue again. One that
     /// cannot be sent is handled here instead.
     async fn renew(&mut self, first: usize) -> bool {
-        let Some(verdicts) = self.verdicts.upgrade() else {
-            return false;
-        };
         let Container { plan, services, .. } = &*self.container;
         let publisher = &services.rabbit.client().publisher;
-        let frame_max = self.consumer.source.link.frame_max();
+        let frame_max = self.consumer.channel.frame_max();
         let near =
             (self.waiting.range(first..)).filter(|(.., envelope)| self.limit.is_near(envelope));
-        let renew = async |(tag, _, envelope): &(u64, bool, Envelope)| {
+        let renew = async |(tag, _, envelope): &(u64, u64, Envelope)| {
             (Placement::renew(envelope, publisher, frame_max).await).then_some(*tag)
         };
         let renewed: Vec<u64> = join_all(near.map(renew))
@@ -275,8 +285,15 @@ impl Running {
             .into_iter()
             .flatten()
             .collect();
-        for tag in &renewed {
-            let _ = verdicts.send((*tag, Verdict::Ack));
+        // These go at once, as the process may be about to end.
+        let acks = self.container.with_acks(self.id, |acks, _, _| {
+            renewed.iter().for_each(|tag| acks.add(*tag, Verdict::Ack));
+            acks.hurry();
+        });
+        if acks.is_none() {
+            renewed
+                .iter()
+                .for_each(|tag| self.consumer.channel.ack(*tag));
         }
         (self.waiting).retain(|(tag, ..)| renewed.binary_search(tag).is_err());
         if plan.rules.order != Order::None && !renewed.is_empty() {
@@ -314,10 +331,7 @@ fn unpack(container: &Container, tag: u64, current: bool, envelope: Envelope) ->
         Some(Ok(parts)) => parts.into_iter().map(|part| arrival(part, None)).collect(),
         Some(Err(why)) => vec![arrival(envelope, Some(why))],
     };
-    let weigh = |arrival: &Arrival| {
-        let message = arrival.envelope.message();
-        message.body.len() + size::header_frame(&message.properties) + OVERHEAD
-    };
+    let weigh = |arrival: &Arrival| arrival.envelope.message().size() + OVERHEAD;
     Delivery {
         tag,
         current,
@@ -328,7 +342,7 @@ fn unpack(container: &Container, tag: u64, current: bool, envelope: Envelope) ->
 
 /// Deleting an exchange takes its bindings with it, and the broker tells no consumer. The
 /// application restores those of named queues; a private queue is known only here.
-async fn keep_bound(container: &Container, source: &Source) -> Infallible {
+async fn keep_bound(container: &Container, link: &Arc<Link>, queue: &str) -> Infallible {
     let Container {
         plan,
         topology,
@@ -338,11 +352,11 @@ async fn keep_bound(container: &Container, source: &Source) -> Infallible {
     if !plan.private {
         return std::future::pending().await;
     }
-    let private = topology.with_private_queue(&source.queue, &plan.queue, &plan.bindings);
+    let private = topology.with_private_queue(queue, &plan.queue, &plan.bindings);
     let bindings = private.without_queues();
     loop {
         tokio::time::sleep(2 * services.rabbit.client().settings.heartbeat).await;
-        if let Err(CallError::Refused(_, text)) = bindings.declare(&source.link).await {
+        if let Err(CallError::Refused(_, text)) = bindings.declare(link).await {
             tracing::error!(listener = plan.id, "{text}");
         }
     }

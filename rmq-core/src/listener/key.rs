@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::message::{Converters, Envelope};
-use crate::text::unless_panic;
+use crate::support::text::unless_panic;
 
 pub(crate) const EXPECTED: &str =
     "write \"routing_key\", \"header:NAME\", or a JSON pointer such as \"/customer/id\"";

@@ -4,9 +4,9 @@ use super::Listener;
 use super::plan::{Plan, Route};
 use super::rules;
 use crate::config::Config;
+use crate::config::options::Options;
 use crate::handler::{Role, States};
 use crate::message::{Header, HeaderValue};
-use crate::options::Options;
 use crate::template::Destination;
 use crate::topology::{Binding, EXCHANGE_TYPES, Exchange, Kind, Queue};
 
@@ -159,7 +159,7 @@ fn binding(
     };
     let mut binding = Binding::queue(queue.unwrap_or(PRIVATE)).to(&exchange);
     for (name, value) in &listener.headers {
-        let resolved = Header(&value.0)
+        let resolved = Header(value.field())
             .as_str()
             .and_then(|text| options.placeholders(text, config));
         binding = binding.header(

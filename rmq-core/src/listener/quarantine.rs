@@ -11,7 +11,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::container::Container;
 use super::dispatch::QuarantineCommand;
 use crate::retry::Quarantine;
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 /// Evidence stays this long after its last use, for other replicas to read too.
 const TIDY_AFTER: Duration = Duration::from_secs(10);
@@ -108,10 +108,12 @@ pub(super) async fn serve(container: Arc<Container>) {
             Request::Command(QuarantineCommand::Mark(number, suspect)) => {
                 if suspect.is_some() && permit.is_none() {
                     tokio::select! {
+                        biased;
                         acquired = services.suspect.acquire() => permit = acquired.ok(),
-                        // Whatever follows means that the dispatcher no longer waits.
                         request = requests.recv() => {
                             next = Some(request);
+                            // Unless it has given up, the dispatcher still waits for an answer.
+                            container.dispatch(|dispatcher, _| dispatcher.ask_again(number));
                             continue;
                         }
                     }
@@ -121,7 +123,7 @@ pub(super) async fn serve(container: Arc<Container>) {
                 container.quarantine.marked.notify_waiters();
             }
             Request::Command(QuarantineCommand::Unmark) => {
-                quarantine.unmark().await;
+                quarantine.unmark();
                 permit = None;
             }
             Request::Command(QuarantineCommand::Forget(suspect)) => quarantine.forget(suspect),

@@ -4,10 +4,10 @@ use std::fmt;
 
 use super::container::Container;
 use super::dispatch::Notice;
-use crate::duration;
+use crate::config::duration;
 use crate::message::Envelope;
 use crate::retry::{Failure, Outage};
-use crate::text::{LONGEST_ERROR, Printable, shorten};
+use crate::support::text::{LONGEST_ERROR, Printable, shorten};
 
 pub(super) fn notice(container: &Container, notice: Notice) {
     let Container {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::dispatch::{Order, Rules};
 use super::key::{self, Key};
-use crate::options::{Options, RATE, WAITS, rate, waits};
+use crate::config::options::{Options, RATE, WAITS, rate, waits};
 use crate::retry::Policy;
 
 const DEFAULT_RETRY: [Duration; 3] = [

@@ -10,16 +10,16 @@ use super::call::finish;
 use super::container::Container;
 use super::dispatch::{Copy, Id, SubscriptionId};
 use super::report;
-use crate::backoff::Backoff;
-use crate::duration;
+use crate::amqp::{FRAME_MAX, Property};
+use crate::client::{DIRECT_REPLY_TO, Outgoing, SendError};
+use crate::config::duration;
 use crate::handler::{HandlerError, HandlerResult, caught};
-use crate::message::size::FRAME_MAX;
 use crate::message::{Envelope, Message, names, unique_id};
-use crate::publisher::{DIRECT_REPLY_TO, Outgoing, SendError};
-use crate::retry::{Failure, Fate, Placement, Unplaced, waiting_caller};
+use crate::retry::{Failure, Fate, Placement, waiting_caller};
+use crate::support::backoff::Backoff;
+use crate::support::text::{LONGEST_ERROR, shorten};
 use crate::telemetry::spans;
 use crate::template::Destination;
-use crate::text::{LONGEST_ERROR, shorten};
 
 pub(super) async fn copy(container: Arc<Container>, copy: Copy) {
     let original = Original {
@@ -106,7 +106,7 @@ impl Original<'_> {
             untraced => spans::stamp(&Span::current(), untraced),
         };
         loop {
-            let placement = Placement::of_failure(
+            let mut placement = Placement::of_failure(
                 self.envelope,
                 &message,
                 (&plan.id, failure),
@@ -133,8 +133,15 @@ impl Original<'_> {
                     }
                 }
                 Fate::Wait(_) | Fate::Dead(_) => {
-                    let place = || placement.place(&client.publisher, plan.declare);
-                    self.insist::<_, Unplaced, _>("its copy", place).await?;
+                    let placement = tokio::sync::Mutex::new(&mut placement);
+                    let place = || async {
+                        placement
+                            .lock()
+                            .await
+                            .place(&client.publisher, plan.declare)
+                            .await
+                    };
+                    self.insist("its copy", place).await?;
                 }
             }
             return Some(placement);
@@ -239,14 +246,17 @@ impl Original<'_> {
 
 /// Addresses a reply, and correlates it as Spring does.
 fn answer(request: &Message, to: &Destination, mut reply: Message) -> Outgoing {
-    if let Some(id) = request.correlation_id().or(request.message_id()) {
-        reply = reply.with_correlation_id(id);
+    if let Some(id) = request
+        .raw(Property::CorrelationId)
+        .or(request.raw(Property::MessageId))
+    {
+        reply = reply.with(&[(Property::CorrelationId, Some(id))]);
     }
     // It gets its id here, to keep it if it has to be sent again.
     if reply.message_id().is_none() {
         reply = reply.with_message_id(unique_id());
     }
-    let mut outgoing = to.address(reply);
+    let mut outgoing = to.clone().into_outgoing(reply);
     // Before 4.2, RabbitMQ returns a direct reply even when it has delivered it.
     outgoing.mandatory = !outgoing.routing_key.starts_with(DIRECT_REPLY_TO);
     outgoing

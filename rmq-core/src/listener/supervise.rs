@@ -6,8 +6,8 @@ use super::container::Container;
 use super::control::ListenerStatus;
 use super::dispatch::Dispatcher;
 use super::intake::{Event, Intake};
-use crate::backoff::Backoff;
-use crate::connection::CallError;
+use crate::amqp::CallError;
+use crate::support::backoff::Backoff;
 
 pub(super) async fn supervise(container: Arc<Container>) {
     let Container { plan, control, .. } = &*container;
@@ -85,10 +85,7 @@ async fn subscribe(
         }
         services.clock.sleep_until(until).await;
     }
-    let (link, container) = (connector.link().await?, container.clone());
-    // Dropped half way, it would leave lapin with a consumer that nobody reads.
-    let open = tokio::spawn(async move { Intake::open(container, link, declared).await });
-    open.await.ok()
+    Some(Intake::open(container.clone(), connector.link().await?, declared).await)
 }
 
 /// Returns once the subscription takes no more messages. Its running calls finish after that.

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Message, names, type_id};
-use crate::text::{BoxError, error_chain};
+use crate::support::text::{BoxError, error_chain};
 
 /// A body format other than JSON. Add one with [`App::converter`](crate::App::converter).
 ///
@@ -63,11 +63,14 @@ impl Format {
 
     fn write<T: Serialize + ?Sized>(&self, value: &T) -> Result<Message, BoxError> {
         Ok(match &self.0 {
-            None => Message::new(serde_json::to_vec(value)?, "application/json"),
-            Some(custom) => Message::new(
-                custom.encode(serde_json::to_value(value)?)?,
-                custom.content_type(),
-            ),
+            None => {
+                // Most bodies then need no second allocation.
+                let mut body = Vec::with_capacity(512);
+                serde_json::to_writer(&mut body, value)?;
+                Message::json(body)
+            }
+            Some(custom) => Message::bytes(custom.encode(serde_json::to_value(value)?)?)
+                .with_content_type(custom.content_type()),
         })
     }
 

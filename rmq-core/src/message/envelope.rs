@@ -7,7 +7,8 @@ use std::time::Duration;
 use fnv::FnvHasher;
 
 use super::{Header, Message, names};
-use crate::clock::Time;
+use crate::amqp::{Delivery, Route};
+use crate::support::clock::Time;
 
 /// Recognises a message when it comes again, in any process. Identical messages share one.
 pub(crate) type Fingerprint = u64;
@@ -25,9 +26,11 @@ pub struct Envelope {
 struct Delivered {
     message: Message,
     queue: Arc<str>,
-    exchange: String,
-    routing_key: String,
+    /// The way that it was first sent.
+    route: Arc<Route>,
     redelivered: bool,
+    /// It came in a Spring batch.
+    is_part: bool,
     fingerprint: OnceLock<Fingerprint>,
 }
 
@@ -35,9 +38,20 @@ impl Envelope {
     pub(crate) fn new(
         message: Message,
         queue: Arc<str>,
-        (exchange, routing_key): (String, String),
+        route: Arc<Route>,
         redelivered: bool,
     ) -> Self {
+        // Only the default exchange brings a copy back; by any other, the headers are someone else's.
+        let original = |name| {
+            message
+                .header(name)?
+                .as_bytes()
+                .filter(|_| route.exchange.is_empty())
+        };
+        let route = match original(names::ORIGINAL_EXCHANGE).zip(original(names::ORIGINAL_KEY)) {
+            Some((exchange, key)) => Route::new(exchange, key),
+            None => route,
+        };
         let first_failed = message.header(names::FIRST_FAILED);
         let first_failed = first_failed.and_then(|micros| micros.as_i64()?.try_into().ok());
         Self {
@@ -47,25 +61,31 @@ impl Envelope {
                 redelivered: redelivered || message.header(names::REDELIVERED).is_some(),
                 message,
                 queue,
-                exchange,
-                routing_key,
+                route,
+                is_part: false,
                 fingerprint: OnceLock::new(),
             }),
         }
     }
 
-    pub(crate) fn of_delivery(delivery: lapin::message::Delivery, queue: Arc<str>) -> Self {
-        let message = Message::received(delivery.data, delivery.properties);
-        let route = (delivery.exchange.into(), delivery.routing_key.into());
-        Self::new(message, queue, route, delivery.redelivered)
+    pub(crate) fn of_delivery(delivery: Delivery, queue: Arc<str>) -> Self {
+        let message = Message::received(delivery.body, delivery.properties);
+        Self::new(message, queue, delivery.route, delivery.redelivered)
     }
 
     /// The envelopes of the messages in a Spring batch.
     pub(crate) fn split_batch(&self) -> Result<Vec<Self>, String> {
         let whole = &*self.delivered;
-        let part = |message| {
-            let route = (whole.exchange.clone(), whole.routing_key.clone());
-            Self::new(message, whole.queue.clone(), route, whole.redelivered)
+        let part = |message| Self {
+            delivered: Arc::new(Delivered {
+                message,
+                queue: whole.queue.clone(),
+                route: whole.route.clone(),
+                redelivered: whole.redelivered,
+                is_part: true,
+                fingerprint: OnceLock::new(),
+            }),
+            ..*self
         };
         Ok(whole.message.split_batch()?.into_iter().map(part).collect())
     }
@@ -94,7 +114,7 @@ impl Envelope {
         for (name, value) in message.headers() {
             if !names::describes_journey(name) && name != names::TRACE_PARENT {
                 add(name.as_bytes());
-                add(value.to_string().as_bytes());
+                add(value.0.0);
             }
         }
         hasher.finish()
@@ -112,12 +132,12 @@ impl Envelope {
 
     /// The exchange that the message was first sent to; empty for the default exchange.
     pub fn exchange(&self) -> &str {
-        self.route().0
+        &self.route().exchange
     }
 
     /// The routing key that the message was first sent with.
     pub fn routing_key(&self) -> &str {
-        self.route().1
+        &self.route().routing_key
     }
 
     /// The header with this name.
@@ -140,14 +160,11 @@ impl Envelope {
         &self.delivered.message
     }
 
-    fn route(&self) -> (&str, &str) {
-        let delivered = &*self.delivered;
-        // Only the default exchange brings a copy back; by any other, the headers are someone else's.
-        let original = |name| {
-            let header = delivered.message.text_header(name);
-            header.filter(|_| delivered.exchange.is_empty())
-        };
-        (original(names::ORIGINAL_EXCHANGE).zip(original(names::ORIGINAL_KEY)))
-            .unwrap_or((&delivered.exchange, &delivered.routing_key))
+    pub(crate) fn is_part(&self) -> bool {
+        self.delivered.is_part
+    }
+
+    pub(crate) fn route(&self) -> &Route {
+        &self.delivered.route
     }
 }

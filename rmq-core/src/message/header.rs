@@ -2,49 +2,87 @@
 
 use std::fmt;
 
-use lapin::types::{AMQPValue, FieldArray, ShortString};
-use serde_json::Value;
+use serde_json::Value as Json;
 
-use super::short;
+use super::check_short;
+use crate::amqp::{Field, Value, entries, items, spell};
+
+/// In JSON, a list or a table that is nested deeper than this is shown as its bytes.
+const DEEPEST: usize = 63;
 
 /// A value for a header or an argument: text, an integer, a float, a boolean, or a list.
-#[derive(Clone, Debug, PartialEq)]
-pub struct HeaderValue(pub(crate) AMQPValue);
+#[derive(Clone, PartialEq)]
+pub struct HeaderValue {
+    encoded: Vec<u8>,
+    /// RabbitMQ closes the whole connection over a float that is not finite.
+    is_finite: bool,
+}
 
 impl HeaderValue {
-    /// This value under `name`, if AMQP can carry both.
-    pub(crate) fn entry(self, name: String) -> Result<(ShortString, AMQPValue), String> {
-        // RabbitMQ closes the whole connection over a float that is not finite.
-        fn finite(value: &AMQPValue) -> bool {
-            match value {
-                AMQPValue::Double(number) => number.is_finite(),
-                AMQPValue::FieldArray(items) => items.into_iter().all(finite),
-                _ => true,
-            }
-        }
-        if !finite(&self.0) {
+    fn new(encoded: Vec<u8>) -> Self {
+        let is_finite = true;
+        Self { encoded, is_finite }
+    }
+
+    /// A string that need not be UTF-8.
+    pub(crate) fn of_bytes(bytes: &[u8]) -> Self {
+        Self::new(Field::sized(b'S', bytes))
+    }
+
+    pub(crate) fn field(&self) -> Field<'_> {
+        Field(&self.encoded)
+    }
+
+    /// Whether AMQP can carry this value under `name`.
+    pub(crate) fn check(&self, name: &str) -> Result<(), String> {
+        if !self.is_finite {
             return Err(format!("the value of {name:?} is not a finite number"));
         }
-        Ok((short("name of a header or argument", name)?, self.0))
+        check_short("name of a header or argument", name)
     }
 }
 
-macro_rules! header_values {
-    ($($variant:ident: $($source:ty),*;)*) => {$($(
+macro_rules! integers {
+    ($($tag:literal as $wide:ty: $($source:ty),*;)*) => {$($(
         impl From<$source> for HeaderValue {
             fn from(value: $source) -> Self {
-                Self(AMQPValue::$variant(value.into()))
+                Self::new([&[$tag][..], &<$wide>::from(value).to_be_bytes()].concat())
             }
         }
     )*)*};
 }
 
-header_values! {
-    LongString: &str, String;
-    Boolean: bool;
-    LongInt: i8, u8, i16, u16, i32;
-    LongLongInt: u32, i64;
-    Double: f32, f64;
+integers! {
+    b't' as u8: bool;
+    b'I' as i32: i8, u8, i16, u16, i32;
+    b'l' as i64: u32, i64;
+}
+
+impl From<f64> for HeaderValue {
+    fn from(value: f64) -> Self {
+        Self {
+            encoded: [&b"d"[..], &value.to_be_bytes()].concat(),
+            is_finite: value.is_finite(),
+        }
+    }
+}
+
+impl From<f32> for HeaderValue {
+    fn from(value: f32) -> Self {
+        f64::from(value).into()
+    }
+}
+
+impl From<&str> for HeaderValue {
+    fn from(value: &str) -> Self {
+        Self::of_bytes(value.as_bytes())
+    }
+}
+
+impl From<String> for HeaderValue {
+    fn from(value: String) -> Self {
+        value.as_str().into()
+    }
 }
 
 impl From<&String> for HeaderValue {
@@ -68,20 +106,34 @@ impl From<usize> for HeaderValue {
 
 impl<T: Into<HeaderValue>> From<Vec<T>> for HeaderValue {
     fn from(items: Vec<T>) -> Self {
-        let items: Vec<AMQPValue> = items.into_iter().map(|item| item.into().0).collect();
-        Self(AMQPValue::FieldArray(FieldArray::from(items)))
+        let (mut list, mut is_finite) = (Vec::new(), true);
+        for item in items.into_iter().map(Into::into) {
+            list.extend(item.encoded);
+            is_finite &= item.is_finite;
+        }
+        let encoded = Field::sized(b'A', &list);
+        Self { encoded, is_finite }
     }
 }
 
 impl From<Header<'_>> for HeaderValue {
     fn from(header: Header<'_>) -> Self {
-        Self(header.0.clone())
+        Self {
+            encoded: header.0.0.to_vec(),
+            is_finite: header.as_f64().is_none_or(f64::is_finite),
+        }
+    }
+}
+
+impl fmt::Debug for HeaderValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Header(self.field()).fmt(f)
     }
 }
 
 /// The value of a header on a message. `Display` shows text as it is and the rest as JSON.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Header<'a>(pub(crate) &'a AMQPValue);
+pub struct Header<'a>(pub(crate) Field<'a>);
 
 impl<'a> Header<'a> {
     /// The value, if it is UTF-8 text.
@@ -91,64 +143,56 @@ impl<'a> Header<'a> {
 
     /// The value, if it is a string or a byte array.
     pub fn as_bytes(self) -> Option<&'a [u8]> {
-        match self.0 {
-            AMQPValue::LongString(text) => Some(text.as_bytes()),
-            AMQPValue::ByteArray(bytes) => Some(bytes.as_slice()),
+        match self.0.value() {
+            Value::Bytes(bytes) => Some(bytes),
             _ => None,
         }
     }
 
     /// The value, if it is an integer of any width or a timestamp.
     pub fn as_i64(self) -> Option<i64> {
-        match *self.0 {
-            AMQPValue::ShortShortInt(n) => Some(n.into()),
-            AMQPValue::ShortShortUInt(n) => Some(n.into()),
-            AMQPValue::ShortInt(n) => Some(n.into()),
-            AMQPValue::ShortUInt(n) => Some(n.into()),
-            AMQPValue::LongInt(n) => Some(n.into()),
-            AMQPValue::LongUInt(n) => Some(n.into()),
-            AMQPValue::LongLongInt(n) => Some(n),
-            AMQPValue::Timestamp(n) => n.try_into().ok(),
+        match self.0.value() {
+            Value::Integer(number) => Some(number),
             _ => None,
         }
     }
 
     /// The value, if it is a number of any kind.
     pub fn as_f64(self) -> Option<f64> {
-        match *self.0 {
-            AMQPValue::Float(n) => Some(n.into()),
-            AMQPValue::Double(n) => Some(n),
-            // Clients put a signed number in the field that lapin reads as unsigned.
-            AMQPValue::DecimalValue(n) => {
-                Some(f64::from(n.value.cast_signed()) / 10f64.powi(n.scale.into()))
-            }
-            _ => self.as_i64().map(|n| n as f64),
+        match self.0.value() {
+            Value::Float(number) => Some(number),
+            Value::Integer(number) => Some(number as f64),
+            _ => None,
         }
     }
 
     /// The value, if it is a boolean.
     pub fn as_bool(self) -> Option<bool> {
-        self.0.as_bool()
+        match self.0.value() {
+            Value::Bool(value) => Some(value),
+            _ => None,
+        }
     }
 
     /// The value as JSON, lists and tables included. Bytes that are not UTF-8 become a list.
-    pub fn to_json(self) -> Value {
-        match self.0 {
-            AMQPValue::FieldArray(items) => items
-                .into_iter()
-                .map(|item| Header(item).to_json())
-                .collect(),
-            AMQPValue::FieldTable(table) => table
-                .into_iter()
-                .map(|(name, v)| (name.as_str(), Header(v).to_json()))
-                .collect(),
-            _ => (self.as_str().map(Value::from))
-                .or_else(|| self.as_bytes().map(Value::from))
-                .or_else(|| self.as_i64().map(Value::from))
-                .or_else(|| self.as_f64().map(Value::from))
-                .or_else(|| self.as_bool().map(Value::from))
-                .unwrap_or_default(),
+    pub fn to_json(self) -> Json {
+        json(self.0, 0)
+    }
+}
+
+fn json(field: Field<'_>, depth: usize) -> Json {
+    let inner = |field| json(field, depth + 1);
+    match field.value() {
+        Value::List(bytes) | Value::Table(bytes) if depth >= DEEPEST => bytes.into(),
+        Value::List(list) => items(list).map(inner).collect(),
+        Value::Table(table) => {
+            (entries(table).map(|(name, value)| (spell(name), inner(value)))).collect()
         }
+        Value::Bytes(bytes) => str::from_utf8(bytes).map_or_else(|_| bytes.into(), Json::from),
+        Value::Integer(number) => number.into(),
+        Value::Float(number) => number.into(),
+        Value::Bool(value) => value.into(),
+        Value::Void => Json::Null,
     }
 }
 

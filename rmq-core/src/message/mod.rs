@@ -3,18 +3,18 @@
 mod converter;
 mod envelope;
 mod header;
+pub mod jackson;
 pub(crate) mod names;
-pub(crate) mod size;
+mod pack;
 pub(crate) mod type_id;
 mod unpack;
 
-use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::borrow::Cow;
+use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use bytes::Bytes;
-use lapin::BasicProperties;
-use lapin::types::{AMQPValue, FieldTable, ShortString};
 use uuid::Uuid;
 
 pub use converter::{Converter, Payload};
@@ -23,8 +23,7 @@ pub use envelope::Envelope;
 pub(crate) use envelope::Fingerprint;
 pub use header::{Header, HeaderValue};
 
-/// A header table that can be edited.
-pub(crate) type Table = BTreeMap<ShortString, AMQPValue>;
+use crate::amqp::{Properties, Property, Table, entries, spell};
 
 /// The `delivery_mode` of a message that survives a broker restart.
 pub(crate) const PERSISTENT: u8 = 2;
@@ -33,38 +32,44 @@ pub(crate) const TRANSIENT: u8 = 1;
 
 /// A body with its AMQP properties, exactly as sent.
 ///
+/// A property or a header's name that is not UTF-8 reads with those bytes as `%XX`, and is sent on
+/// as it came.
+///
 /// ```
 /// # use rmq_core::prelude::*;
 /// let message = Message::text("hello").with_header("lang", "en");
 /// assert_eq!(message.body(), b"hello");
 /// assert_eq!(message.header("lang").and_then(|h| h.as_str()), Some("en"));
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Message {
     pub(crate) body: Bytes,
-    /// Boxed, as a message is moved through many futures and these take 300 bytes.
-    pub(crate) properties: Box<BasicProperties>,
+    properties: Properties,
     /// It came from the broker, so it may carry headers that describe its last journey.
     pub(crate) received: bool,
     /// The first value given to a `with_` method that AMQP cannot carry; sending reports it.
-    pub(crate) flaw: Option<String>,
+    pub(crate) flaw: Option<Arc<String>>,
+    /// How its properties and names that are not text read, once one has been asked for.
+    spelled: OnceLock<Arc<Spellings>>,
 }
 
+type Spellings = Vec<(Vec<u8>, String)>;
+
 macro_rules! text_properties {
-    ($($name:literal: $get:ident / $set:ident = $field:ident / $with:ident;)*) => {$(
+    ($($name:literal: $get:ident / $set:ident = $property:ident;)*) => {$(
         #[doc = concat!("The `", $name, "` property.")]
         pub fn $get(&self) -> Option<&str> {
-            self.properties.$field().as_ref().map(ShortString::as_str)
+            self.property(Property::$property)
         }
 
         #[doc = concat!("Sets the `", $name, "` property, of at most 255 bytes.")]
         #[must_use]
-        pub fn $set(mut self, value: impl Into<String>) -> Self {
-            match short($name, value) {
-                Ok(value) => *self.properties = self.properties.$with(value),
-                Err(flaw) => self.note(flaw),
+        pub fn $set(self, value: impl Into<String>) -> Self {
+            let value = value.into();
+            match check_short($name, &value) {
+                Ok(()) => self.with(&[(Property::$property, Some(value.as_bytes()))]),
+                Err(flaw) => self.flawed(flaw),
             }
-            self
         }
     )*};
 }
@@ -72,31 +77,32 @@ macro_rules! text_properties {
 impl Message {
     /// A `text/plain` message in UTF-8.
     pub fn text(text: impl Into<String>) -> Self {
-        Self::new(text.into().into(), "text/plain").with_content_encoding("UTF-8")
+        Self::labelled(text.into(), b"\xc0\0\x0atext/plain\x05UTF-8")
     }
 
     /// An `application/octet-stream` message.
     pub fn bytes(bytes: impl Into<Vec<u8>>) -> Self {
-        Self::new(bytes.into(), "application/octet-stream")
+        Self::labelled(bytes.into(), b"\x80\0\x18application/octet-stream")
     }
 
-    pub(crate) fn new(body: Vec<u8>, content_type: &str) -> Self {
-        let properties = Box::default();
+    pub(crate) fn json(body: impl Into<Bytes>) -> Self {
+        Self::labelled(body, b"\x80\0\x10application/json")
+    }
+
+    fn labelled(body: impl Into<Bytes>, properties: &'static [u8]) -> Self {
         Self {
-            body: body.into(),
-            properties,
             received: false,
-            flaw: None,
+            ..Self::received(body.into(), Properties(Bytes::from_static(properties)))
         }
-        .with_content_type(content_type)
     }
 
-    pub(crate) fn received(body: impl Into<Bytes>, properties: BasicProperties) -> Self {
+    pub(crate) fn received(body: Bytes, properties: Properties) -> Self {
         Self {
-            body: body.into(),
-            properties: Box::new(properties),
+            body,
+            properties,
             received: true,
             flaw: None,
+            spelled: OnceLock::new(),
         }
     }
 
@@ -106,72 +112,100 @@ impl Message {
     }
 
     text_properties! {
-        "content_type": content_type / with_content_type = content_type / with_content_type;
-        "content_encoding":
-            content_encoding / with_content_encoding = content_encoding / with_content_encoding;
-        "message_id": message_id / with_message_id = message_id / with_message_id;
-        "correlation_id":
-            correlation_id / with_correlation_id = correlation_id / with_correlation_id;
-        "reply_to": reply_to / with_reply_to = reply_to / with_reply_to;
-        "type": message_type / with_message_type = kind / with_type;
-        "app_id": app_id / with_app_id = app_id / with_app_id;
+        "content_type": content_type / with_content_type = ContentType;
+        "content_encoding": content_encoding / with_content_encoding = ContentEncoding;
+        "message_id": message_id / with_message_id = MessageId;
+        "correlation_id": correlation_id / with_correlation_id = CorrelationId;
+        "reply_to": reply_to / with_reply_to = ReplyTo;
+        "type": message_type / with_message_type = Type;
+        "app_id": app_id / with_app_id = AppId;
     }
 
     /// The `priority` property.
     pub fn priority(&self) -> Option<u8> {
-        *self.properties.priority()
+        self.raw(Property::Priority)?.first().copied()
     }
 
     /// The `timestamp` property, in seconds since 1970.
     pub fn timestamp(&self) -> Option<u64> {
-        *self.properties.timestamp()
+        Some(u64::from_be_bytes(
+            self.raw(Property::Timestamp)?.try_into().ok()?,
+        ))
     }
 
     /// Whether the message survives a broker restart in a durable queue.
     pub fn is_persistent(&self) -> bool {
-        *self.properties.delivery_mode() == Some(PERSISTENT)
+        self.raw(Property::DeliveryMode) == Some(&[PERSISTENT])
     }
 
     /// The header with this name.
     pub fn header(&self, name: &str) -> Option<Header<'_>> {
-        self.properties
-            .headers()
-            .as_ref()?
-            .inner()
-            .get(name)
-            .map(Header)
+        let mut all = entries(self.raw(Property::Headers)?);
+        Some(Header(all.find(|(other, _)| *other == name.as_bytes())?.1))
     }
 
     /// Every header, by name.
     pub fn headers(&self) -> impl Iterator<Item = (&str, Header<'_>)> {
-        let entries = self.properties.headers().iter().flatten();
-        entries.map(|(name, value)| (name.as_str(), Header(value)))
+        let all = entries(self.raw(Property::Headers).unwrap_or_default());
+        let mut all: Vec<_> = all
+            .map(|(name, value)| (self.read(name), Header(value)))
+            .collect();
+        all.sort_by_key(|(name, _)| *name);
+        all.into_iter()
     }
 
     /// Sets a header. Its name is at most 255 bytes.
     #[must_use]
     pub fn with_header(self, name: impl Into<String>, value: impl Into<HeaderValue>) -> Self {
-        self.with_headers([(name.into(), value.into())])
+        self.with_headers(&[(name.into(), value.into())])
     }
 
-    pub(crate) fn with_headers(
-        mut self,
-        headers: impl IntoIterator<Item = (String, HeaderValue)>,
-    ) -> Self {
+    pub(crate) fn with_headers(mut self, headers: &[(String, HeaderValue)]) -> Self {
         let mut table = self.table();
         for (name, value) in headers {
-            match value.entry(name) {
-                Ok((name, value)) => drop(table.insert(name, value)),
-                Err(flaw) => self.note(flaw),
+            match value.check(name) {
+                Ok(()) => table.set(name, value.field()),
+                Err(flaw) => self = self.flawed(flaw),
             }
         }
-        self.with_table(table)
+        self.with_table(&table)
     }
 
     /// The type that the sender named: Spring's `__TypeId__` header, else the `type` property.
     pub fn type_id(&self) -> Option<&str> {
         self.text_header(names::TYPE_ID)
             .or_else(|| self.message_type())
+    }
+
+    pub(crate) fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    pub(crate) fn raw(&self, property: Property) -> Option<&[u8]> {
+        self.properties.get(property)
+    }
+
+    /// One of the properties that are text.
+    pub(crate) fn property(&self, property: Property) -> Option<&str> {
+        Some(self.read(self.raw(property)?))
+    }
+
+    /// With these properties set, or removed.
+    pub(crate) fn with(self, changes: &[(Property, Option<&[u8]>)]) -> Self {
+        let properties = self.properties.with(changes);
+        self.with_properties(properties)
+    }
+
+    pub(crate) fn with_properties(self, properties: Properties) -> Self {
+        Self {
+            properties,
+            spelled: OnceLock::new(),
+            ..self
+        }
+    }
+
+    pub(crate) fn persistent(self) -> Self {
+        self.with(&[(Property::DeliveryMode, Some(&[PERSISTENT]))])
     }
 
     pub(crate) fn text_header(&self, name: &str) -> Option<&str> {
@@ -187,59 +221,76 @@ impl Message {
 
     /// A copy of the headers.
     pub(crate) fn table(&self) -> Table {
-        let headers = self.properties.headers().as_ref();
-        headers
-            .map(|table| table.inner().clone())
-            .unwrap_or_default()
+        Table(self.raw(Property::Headers).unwrap_or_default().to_vec())
     }
 
-    pub(crate) fn with_table(mut self, table: Table) -> Self {
-        *self.properties = self.properties.with_headers(FieldTable::from(table));
-        self
+    pub(crate) fn with_table(self, table: &Table) -> Self {
+        self.with(&[(Property::Headers, Some(&table.0))])
     }
 
     /// Drops `user_id`, which the broker accepts from that user alone, and `expiration`.
-    pub(crate) fn without_user_and_expiration(mut self) -> Self {
-        let old = &self.properties;
-        let mut new = BasicProperties::default();
-        macro_rules! keep {
-            ($($get:ident / $with:ident),*) => {$(
-                if let Some(value) = old.$get() {
-                    new = new.$with(value.clone());
-                }
-            )*};
-        }
-        keep! {
-            content_type / with_content_type, content_encoding / with_content_encoding,
-            headers / with_headers, delivery_mode / with_delivery_mode, priority / with_priority,
-            correlation_id / with_correlation_id, reply_to / with_reply_to,
-            message_id / with_message_id, timestamp / with_timestamp, kind / with_type,
-            app_id / with_app_id, cluster_id / with_cluster_id
-        }
-        *self.properties = new;
+    pub(crate) fn for_another_sender(self, table: &Table) -> Self {
+        self.with(&[
+            (Property::Headers, Some(&table.0)),
+            (Property::UserId, None),
+            (Property::Expiration, None),
+        ])
+    }
+
+    /// Readies a received message for a new journey: no attempts used, no route remembered, but
+    /// for the headers that are `kept`.
+    pub(crate) fn afresh(mut self, kept: &[&str]) -> Self {
+        let mut table = self.table();
+        table.retain(|name| {
+            !names::describes_journey(&spell(name)) || kept.contains(&&*spell(name))
+        });
+        self.received = false;
+        self.for_another_sender(&table)
+    }
+
+    /// The bytes of its body and its properties.
+    pub(crate) fn size(&self) -> usize {
+        self.body.len() + self.properties.0.len()
+    }
+
+    pub(crate) fn flawed(mut self, flaw: String) -> Self {
+        self.flaw.get_or_insert(flaw.into());
         self
     }
 
-    /// Readies a received message for a new journey: no attempts used, no route remembered.
-    pub(crate) fn afresh(mut self) -> Self {
-        let mut table = self.table();
-        table.retain(|name, _| !names::describes_journey(name.as_str()));
-        self.received = false;
-        self.without_user_and_expiration().with_table(table)
+    /// `bytes` are a property or a header's name.
+    fn read<'a>(&'a self, bytes: &'a [u8]) -> &'a str {
+        if let Cow::Borrowed(text) = spell(bytes) {
+            return text;
+        }
+        let spelled = self.spelled.get_or_init(|| {
+            let names =
+                entries(self.raw(Property::Headers).unwrap_or_default()).map(|entry| entry.0);
+            let all = names.chain(self.properties.present().map(|property| property.1));
+            let short = all.filter(|bytes| bytes.len() <= 255);
+            let mut spelled: Spellings = short
+                .map(|bytes| (bytes.to_vec(), spell(bytes).into()))
+                .collect();
+            spelled.sort();
+            Arc::new(spelled)
+        });
+        let found = spelled.binary_search_by_key(&bytes, |(raw, _)| raw);
+        found.map_or("", |index| &spelled[index].1)
     }
+}
 
-    fn note(&mut self, flaw: String) {
-        self.flaw.get_or_insert(flaw);
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Message")
+            .field("body", &self.body)
+            .field("content_type", &self.content_type())
+            .field("message_id", &self.message_id())
+            .field("headers", &Vec::from_iter(self.headers()))
+            .finish_non_exhaustive()
     }
 }
 
 /// Checks a name or property against AMQP's short string; `what` names it in the error.
-pub(crate) fn short(what: &str, text: impl Into<String>) -> Result<ShortString, String> {
-    let text = text.into();
-    check_short(what, &text)?;
-    Ok(text.into())
-}
-
 pub(crate) fn check_short(what: &str, text: &str) -> Result<(), String> {
     if text.len() > 255 {
         Err(format!(
@@ -257,12 +308,15 @@ pub(crate) fn check_short(what: &str, text: &str) -> Result<(), String> {
 
 /// A UUID: random for the process, and counted within it to spare a system call per message.
 pub(crate) fn unique_id() -> String {
+    String::from_utf8_lossy(&unique_id_bytes()).into_owned()
+}
+
+pub(crate) fn unique_id_bytes() -> [u8; 36] {
     static BASE: LazyLock<u128> = LazyLock::new(|| Uuid::new_v4().as_u128());
     static COUNT: AtomicU64 = AtomicU64::new(0);
-    let count = u128::from(COUNT.fetch_add(1, Ordering::Relaxed));
+    let (count, mut text) = (u128::from(COUNT.fetch_add(1, Ordering::Relaxed)), [0; 36]);
     // The low half of the count goes first, where people look to tell ids apart.
     let id = Uuid::from_u128(*BASE ^ (count << 96) ^ (count >> 32));
-    id.hyphenated()
-        .encode_lower(&mut Uuid::encode_buffer())
-        .to_owned()
+    id.hyphenated().encode_lower(&mut text);
+    text
 }

@@ -35,6 +35,9 @@ pub(crate) const REMOTE_ERROR: &str = "x-rmq-error";
 pub(crate) const TRACE_PARENT: &str = "traceparent";
 pub(crate) const TYPE_ID: &str = "__TypeId__";
 pub(crate) const BATCH_FORMAT: &str = "springBatchFormat";
+pub(crate) const LENGTH_HEADER: &str = "lengthHeader4";
+/// The ids of the messages in a batch that rmq packed, each after a byte with its length.
+pub(crate) const BATCH_IDS: &str = "rmq-batch-ids";
 pub(crate) const BATCH_SIZE: &str = "amqp_batchSize";
 pub(crate) const AUTO_DECOMPRESS: &str = "springAutoDecompress";
 

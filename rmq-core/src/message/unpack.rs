@@ -8,6 +8,7 @@ use encoding_rs::{Encoding, UTF_16BE};
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 
 use super::{Message, names};
+use crate::amqp::Property;
 
 /// The most that a compressed body may unpack to.
 const LARGEST_UNPACKED: usize = 64 << 20;
@@ -32,6 +33,10 @@ impl Message {
             }
         }
         (compression, charset)
+    }
+
+    pub(crate) fn is_compressed(&self) -> bool {
+        self.encodings().0.is_some()
     }
 
     /// The body, decompressed.
@@ -60,6 +65,18 @@ impl Message {
 
     /// `body` as text, in the charset that this message names, else UTF-8.
     pub(crate) fn text_of<'a>(&self, body: &'a [u8]) -> Result<Cow<'a, str>, String> {
+        // What rmq and most other clients send needs none of the rest.
+        if self
+            .raw(Property::ContentEncoding)
+            .is_none_or(|name| name == b"UTF-8")
+            && !self
+                .raw(Property::ContentType)
+                .unwrap_or_default()
+                .contains(&b';')
+            && let Ok(text) = str::from_utf8(body)
+        {
+            return Ok(text.strip_prefix('\u{feff}').unwrap_or(text).into());
+        }
         let parameter = || {
             let mut parameters = self
                 .content_type()?
@@ -85,28 +102,33 @@ impl Message {
     }
 
     pub(crate) fn is_spring_batch(&self) -> bool {
-        self.text_header(names::BATCH_FORMAT) == Some("lengthHeader4")
+        self.text_header(names::BATCH_FORMAT) == Some(names::LENGTH_HEADER)
     }
 
-    /// The messages in a Spring batch. Each gets an id of its own, so that a consumer that
-    /// drops repeated ids does not drop all but the first.
+    /// The messages in a Spring batch. Each has the id that rmq packed with it, or else gets one of
+    /// its own, so that a consumer that drops repeated ids does not drop all but the first.
     pub(crate) fn split_batch(&self) -> Result<Vec<Message>, String> {
-        let mut rest = Bytes::from(self.unpacked()?.into_owned());
+        let mut rest = match self.unpacked()? {
+            Cow::Borrowed(_) => self.body.clone(),
+            Cow::Owned(body) => Bytes::from(body),
+        };
+        let ids = self.header(names::BATCH_IDS).and_then(|ids| ids.as_bytes());
+        let mut ids = ids.unwrap_or_default();
         let mut table = self.table();
         for name in [
             names::BATCH_FORMAT,
             names::BATCH_SIZE,
+            names::BATCH_IDS,
             names::AUTO_DECOMPRESS,
         ] {
             table.remove(name);
         }
-        let mut model = self.clone().with_table(table);
+        let mut model = self.clone().with_table(&table);
         if let (Some(_), charset) = self.encodings() {
             model = model.with_content_encoding(charset.unwrap_or("UTF-8"));
         }
         // Every part has its own copy of the properties.
-        let most =
-            LARGEST_BATCH.min(LARGEST_UNPACKED / super::size::header_frame(&model.properties));
+        let most = LARGEST_BATCH.min(LARGEST_UNPACKED / model.properties.frame_size());
         let mut parts = Vec::new();
         loop {
             let length = rest.try_get_u32().map(|length| length as usize);
@@ -119,15 +141,18 @@ impl Message {
                     ));
                 }
             };
-            let mut part = Message {
-                body,
-                ..model.clone()
-            };
-            if let Some(id) = self.message_id() {
-                let id = &id[..id.floor_char_boundary(248)];
-                part = part.with_message_id(format!("{id}#{}", parts.len() + 1));
-            }
-            parts.push(part);
+            let packed = ids
+                .split_off_first()
+                .and_then(|size| ids.split_off(..usize::from(*size)));
+            let id = packed.map(Cow::Borrowed).or_else(|| {
+                let id = self.message_id()?;
+                let id = format!("{}#{}", &id[..id.floor_char_boundary(248)], parts.len() + 1);
+                Some(id.into_bytes().into())
+            });
+            let properties = model
+                .properties
+                .with(&[(Property::MessageId, id.as_deref())]);
+            parts.push(Message::received(body, properties));
             if rest.is_empty() {
                 return Ok(parts);
             }

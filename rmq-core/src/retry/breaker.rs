@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use crate::clock::Time;
+use crate::support::clock::Time;
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// It cannot be sure that this is an outage, so from then on failures count again.

@@ -1,13 +1,15 @@
 //! The copy of a message that goes to a wait queue, the dead queue, or the back of its own.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use chrono::{SecondsFormat, Utc};
-use lapin::types::AMQPValue;
+use flate2::Compression;
 
 use super::{Failure, Fate, Reason};
-use crate::message::{Envelope, HeaderValue, Message, PERSISTENT, Table, names, size};
-use crate::text::shorten;
+use crate::amqp::{Property, Table, entries, spell};
+use crate::message::{Envelope, HeaderValue, Message, names};
+use crate::support::text::shorten;
 
 /// Error text is cut to the first, and down to the second where the frame is tight.
 const LONGEST_ERROR: usize = 4096;
@@ -18,6 +20,8 @@ const WAIT_HEADROOM: usize = 2048;
 const DELAY_HEADROOM: usize = 8192;
 /// Left free for `x-delivery-count`, which a message gains when it is delivered again.
 const QUEUE_HEADROOM: usize = 64;
+/// What RabbitMQ 4 takes by default.
+const LARGEST_BODY: usize = 16 << 20;
 /// The most that the list of dropped headers may take.
 const LONGEST_DROPPED: usize = 512;
 
@@ -51,7 +55,7 @@ impl<'a> Copier<'a> {
         let (mut table, mut headroom) = (self.table(), WAIT_HEADROOM);
         if let Fate::Delay(_) = fate {
             // RabbitMQ 3.13 would take a second way through the delay queues for a cycle.
-            table.retain(|name, _| !names::describes_dead_lettering(name.as_str()));
+            table.retain(|name| !names::describes_dead_lettering(&spell(name)));
             headroom = DELAY_HEADROOM;
         }
         if let Some(at) = self.envelope.first_failed {
@@ -83,7 +87,7 @@ impl<'a> Copier<'a> {
         set(&mut table, names::FAILED_AT, now);
         let room = self.frame_max - QUEUE_HEADROOM;
         let copy = self.with_error(table, failure, room);
-        match size::header_frame(&copy.properties).saturating_sub(room) {
+        match copy.properties().frame_size().saturating_sub(room) {
             0 => copy,
             excess => shed(copy, excess),
         }
@@ -91,89 +95,101 @@ impl<'a> Copier<'a> {
 
     /// The headers that every copy has.
     fn table(&self) -> Table {
-        let (mut table, properties) = (self.message.table(), &self.message.properties);
-        for name in [names::DELIVERY_COUNT, names::REDELIVERED, names::BCC] {
+        let (mut table, route) = (self.message.table(), self.envelope.route());
+        for name in [
+            names::DELIVERY_COUNT,
+            names::REDELIVERED,
+            names::BCC,
+            names::CC,
+        ] {
             table.remove(name);
         }
         // Sent on as they are, these would duplicate the copy, have it refused, or expire it.
-        if let Some(cc) = table.remove(names::CC) {
-            table.insert(names::ORIGINAL_CC.into(), cc);
+        if let Some(cc) = self.message.header(names::CC) {
+            table.set(names::ORIGINAL_CC, cc.0);
         }
-        if let Some(user) = properties.user_id() {
-            set(&mut table, names::ORIGINAL_USER, user.as_str());
+        for (name, value) in [
+            (names::ORIGINAL_USER, self.message.raw(Property::UserId)),
+            (
+                names::ORIGINAL_EXPIRATION,
+                self.message.raw(Property::Expiration),
+            ),
+            (names::ORIGINAL_EXCHANGE, Some(route.exchange.as_bytes())),
+            (names::ORIGINAL_KEY, Some(&route.raw_key)),
+        ] {
+            value.inspect(|value| set(&mut table, name, HeaderValue::of_bytes(value)));
         }
-        if let Some(expiration) = properties.expiration() {
-            set(&mut table, names::ORIGINAL_EXPIRATION, expiration.as_str());
-        }
-        set(
-            &mut table,
-            names::ORIGINAL_EXCHANGE,
-            self.envelope.exchange(),
-        );
-        set(&mut table, names::ORIGINAL_KEY, self.envelope.routing_key());
         table
     }
 
     fn copy(&self, table: Table) -> Message {
-        let mut copy = (self.message.clone().without_user_and_expiration()).with_table(table);
-        *copy.properties = copy.properties.with_delivery_mode(PERSISTENT);
-        copy
+        let copy = self.message.clone().for_another_sender(&table).persistent();
+        // Only compression can have got such a message past the broker, as part of a batch.
+        match self.envelope.is_part() && copy.body.len() > LARGEST_BODY {
+            true => copy.gzipped(Compression::best()),
+            false => copy,
+        }
     }
 
     /// Adds as much of the error as fits in `room`.
     fn with_error(&self, mut table: Table, failure: &Failure, room: usize) -> Message {
         set(&mut table, names::ERROR, "");
         let copy = self.copy(table);
-        let free = room.saturating_sub(size::header_frame(&copy.properties));
+        let free = room.saturating_sub(copy.properties().frame_size());
         let error = shorten(&failure.error, free.clamp(SHORTEST_ERROR, LONGEST_ERROR));
         copy.with_header(names::ERROR, error)
     }
 }
 
 fn fitting(copy: Message, room: usize) -> Option<Message> {
-    (size::header_frame(&copy.properties) <= room).then_some(copy)
+    (copy.properties().frame_size() <= room).then_some(copy)
 }
 
-fn set(table: &mut Table, name: &'static str, value: impl Into<HeaderValue>) {
-    table.insert(name.into(), value.into().0);
+fn set(table: &mut Table, name: &str, value: impl Into<HeaderValue>) {
+    table.set(name, value.into().field());
 }
 
 /// Frees `excess` bytes by dropping the largest headers, and names them in a new one.
 fn shed(copy: Message, excess: usize) -> Message {
-    let mut table = copy.table();
-    let note = size::entry(
-        &names::DROPPED_HEADERS.into(),
-        &AMQPValue::LongString("".into()),
-    );
-    let mut needed = excess + note + LONGEST_DROPPED;
-    let own = [
+    const OWN: [&str; 7] = [
         names::RETRY_COUNT,
         names::ERROR,
         names::REASON,
         names::LISTENER,
         names::FAILED_AT,
+        names::ORIGINAL_EXCHANGE,
+        names::ORIGINAL_KEY,
     ];
-    let route = [names::ORIGINAL_EXCHANGE, names::ORIGINAL_KEY];
-    let mut candidates: Vec<_> = (table.iter())
-        .filter(|(name, _)| !own.contains(&name.as_str()) && !route.contains(&name.as_str()))
-        .map(|(name, value)| (Reverse(size::entry(name, value)), name.clone()))
+    let whole = copy.table();
+    let mut candidates: Vec<_> = entries(&whole.0)
+        .filter(|(name, _)| !OWN.contains(&&*spell(name)))
+        .map(|(name, value)| (Reverse(1 + name.len() + value.0.len()), name))
         .collect();
     candidates.sort();
-    let mut dropped = Vec::new();
-    for (Reverse(size), name) in candidates {
-        if needed == 0 {
-            break;
-        }
-        table.remove(&name);
-        dropped.push(String::from(name));
-        needed = needed.saturating_sub(size);
-    }
+    // The note takes a length, its name, a type, another length, and its text.
+    let mut needed = excess + 6 + names::DROPPED_HEADERS.len() + LONGEST_DROPPED;
+    let is_needed = |(Reverse(size), _): &(Reverse<usize>, _)| {
+        let left = needed.saturating_sub(*size);
+        std::mem::replace(&mut needed, left) > 0
+    };
+    let dropped = Vec::from_iter(
+        candidates
+            .into_iter()
+            .take_while(is_needed)
+            .map(|(_, name)| name),
+    );
+    let (note, dropped) = (
+        dropped.join(&b", "[..]),
+        HashSet::<&[u8]>::from_iter(dropped),
+    );
+    let mut table = whole.clone();
+    table.retain(|name| !dropped.contains(name));
     set(
         &mut table,
         names::DROPPED_HEADERS,
-        shorten(&dropped.join(", "), LONGEST_DROPPED),
+        shorten(&spell(&note), LONGEST_DROPPED),
     );
-    copy.with_table(table)
+    copy.with_table(&table)
 }
 
 #[cfg(test)]
@@ -192,16 +208,16 @@ mod tests {
             error in 0..10_000usize,
         ) {
             let headers = sizes.iter().enumerate().map(|(n, size)| (format!("h{n}"), "x".repeat(*size).into()));
-            let message = Message::text("body").with_headers(headers);
+            let message = Message::text("body").with_headers(&Vec::from_iter(headers));
             let failure = Failure::new(None, "é".repeat(error));
-            let envelope = Envelope::new(message.clone(), "q".into(), ("x".into(), "k".into()), false);
+            let envelope = Envelope::new(message.clone(), "q".into(), crate::amqp::Route::new(b"x", b"k"), false);
             let copier = Copier::new(&envelope, &message, 8192);
             if let Some(copy) = copier.retry(&failure, Fate::Back) {
-                prop_assert!(size::header_frame(&copy.properties) <= 8192 - WAIT_HEADROOM);
+                prop_assert!(copy.properties().frame_size() <= 8192 - WAIT_HEADROOM);
                 prop_assert!(message.headers().all(|(name, value)| copy.header(name) == Some(value)));
             }
             let copy = copier.dead(&failure, Reason::Fatal, "l");
-            prop_assert!(size::header_frame(&copy.properties) <= 8192);
+            prop_assert!(copy.properties().frame_size() <= 8192);
             prop_assert_eq!(copy.body(), b"body");
             let dropped = copy.text_header(names::DROPPED_HEADERS).unwrap_or_default();
             for (name, value) in message.headers() {

@@ -3,11 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use flate2::Compression;
+
 use super::copy::Copier;
 use super::{Failure, Fate, Reason};
-use crate::connection::CallError;
+use crate::amqp::CallError;
+use crate::client::{Outgoing, Publisher, SendError};
 use crate::message::{Envelope, Message};
-use crate::publisher::{Outgoing, Publisher, SendError};
 use crate::topology::{Queue, Topology};
 
 /// A copy, and the queue that it is for.
@@ -15,6 +17,8 @@ pub(crate) struct Placement {
     pub(crate) fate: Fate,
     pub(crate) queue: Queue,
     copy: Message,
+    /// The broker's refusal of the copy, even when compressed.
+    too_large: Option<String>,
 }
 
 impl Placement {
@@ -29,18 +33,25 @@ impl Placement {
         let (copier, work) = (Copier::new(envelope, message, frame_max), envelope.queue());
         let retry = |queue: Queue| {
             let copy = copier.retry(failure, fate)?;
-            Some(Self { fate, queue, copy })
+            Some(Self::new(fate, queue, copy))
         };
         let (retry, reason) = match fate {
             Fate::Dead(reason) => (None, reason),
             Fate::Wait(wait) => (retry(Queue::wait(work, wait)), Reason::Exhausted),
             Fate::Delay(_) | Fate::Back => (retry(Queue::new(work)), Reason::Exhausted),
         };
-        retry.unwrap_or_else(|| Self {
-            fate: Fate::Dead(reason),
-            queue: Queue::dead(work),
-            copy: copier.dead(failure, reason, listener),
-        })
+        let dead = || copier.dead(failure, reason, listener);
+        retry.unwrap_or_else(|| Self::new(Fate::Dead(reason), Queue::dead(work), dead()))
+    }
+
+    fn new(fate: Fate, queue: Queue, copy: Message) -> Self {
+        let too_large = None;
+        Self {
+            fate,
+            queue,
+            copy,
+            too_large,
+        }
     }
 
     /// Sends a message that has not failed to the back of its queue, if that can be done now.
@@ -62,24 +73,33 @@ impl Placement {
 
     /// One try at placing the copy; if `declare`, a missing wait or dead queue is declared first.
     pub(crate) async fn place(
-        &self,
+        &mut self,
         publisher: &Arc<Publisher>,
         declare: bool,
     ) -> Result<(), Unplaced> {
-        let send = || publisher.publish(self.outgoing());
-        match send().await {
-            Err(SendError::Unroutable(_)) if self.fate != Fate::Back => {
-                if !declare {
-                    return Err(Unplaced::Missing(self.queue.to_string()));
-                }
-                let link = publisher.connector.current().ok_or_else(CallError::lost)?;
-                Topology::of_queue(self.queue.clone())
-                    .declare(&link)
-                    .await?;
-                Ok(send().await?)
+        loop {
+            // The same copy would close another channel, which other sends share, at every try.
+            if let Some(refusal) = &self.too_large {
+                return Err(SendError::Refused(refusal.clone()).into());
             }
-            result => Ok(result?),
+            match publisher.publish(self.outgoing()).await {
+                // The broker's limit is lower than usual, or than it was.
+                Err(SendError::Refused(why)) if why.contains("message size") => {
+                    self.too_large = self.copy.is_compressed().then_some(why);
+                    self.copy = self.copy.clone().gzipped(Compression::best());
+                }
+                Err(SendError::Unroutable(_)) if self.fate != Fate::Back => break,
+                result => return Ok(result?),
+            }
         }
+        if !declare {
+            return Err(Unplaced::Missing(self.queue.to_string()));
+        }
+        let link = publisher.connector.current().ok_or_else(CallError::lost)?;
+        Topology::of_queue(self.queue.clone())
+            .declare(&link)
+            .await?;
+        Ok(publisher.publish(self.outgoing()).await?)
     }
 }
 

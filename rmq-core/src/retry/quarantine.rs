@@ -8,20 +8,20 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lapin::Channel;
-use lapin::options::BasicNackOptions;
 use serde::{Deserialize, Serialize};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::{Evidence, Unplaced};
-use crate::backoff::Backoff;
-use crate::connection::{CallError, Connector, Link};
-use crate::message::{Fingerprint, Format, PERSISTENT, unique_id};
-use crate::publisher::{Outgoing, Publisher, SendError};
+use crate::amqp::{CallError, Channel, Settlement};
+use crate::client::{Connector, Outgoing, Publisher, SendError};
+use crate::message::{Fingerprint, Format, unique_id};
+use crate::support::backoff::Backoff;
 use crate::topology::{Queue, Topology};
 
 /// Messages run without a marker rather than wait longer than this for one.
-const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(3);
+/// And for this long afterwards, so that a queue that does not answer costs little.
+const REST: Duration = Duration::from_mins(1);
 /// The most markers that one reading takes.
 const MOST_MARKERS: usize = 256;
 
@@ -40,13 +40,14 @@ pub(crate) struct Quarantine {
     consuming: Connector,
     publisher: Arc<Publisher>,
     process: String,
-    channel: Option<(Arc<Link>, Channel)>,
+    channel: Option<Channel>,
     /// The delivery tag of this process's marker.
     held: Option<u64>,
     /// Markers that name no message, and have been reported as evidence.
     reported: HashSet<String>,
     /// Suspects whose deaths no longer count.
     forgotten: HashSet<Fingerprint>,
+    resting_until: Instant,
     declared: bool,
     warned: bool,
 }
@@ -68,6 +69,7 @@ impl Quarantine {
             held: None,
             reported: HashSet::new(),
             forgotten: HashSet::new(),
+            resting_until: Instant::now(),
             declared: false,
             warned: false,
         }
@@ -76,28 +78,25 @@ impl Quarantine {
     /// Reads the evidence. A marker of this process came back through a lost connection and not a
     /// death, so every reading removes those.
     pub(crate) async fn look(&mut self) -> Evidence {
-        let read = timeout(PATIENCE, self.read(None, false)).await;
-        self.close().await;
-        self.or_none(read.unwrap_or_else(|_| Err(CallError::lost().into())))
+        let read = timeout(PATIENCE, self.read(None, false)).await.ok();
+        self.close();
+        self.or_none(read)
     }
 
     /// Holds a marker, in place of any other, and reads the evidence. Messages must flow even
     /// under an alarm or without the queue, so this then returns with none held.
     pub(crate) async fn mark(&mut self, suspect: Option<Fingerprint>) -> Evidence {
-        match timeout(PATIENCE, self.hold(suspect)).await {
-            Ok(Ok(evidence)) => evidence,
-            failed => {
-                self.close().await;
-                self.or_none(failed.unwrap_or_else(|_| Err(CallError::lost().into())))
-            }
+        let held = timeout(PATIENCE, self.hold(suspect)).await.ok();
+        if !matches!(held, Some(Ok(_))) {
+            self.close();
         }
+        self.or_none(held)
     }
 
     /// Gives up the marker.
-    pub(crate) async fn unmark(&mut self) {
-        if let (Some(tag), Some((link, channel))) = (self.held.take(), &self.channel) {
-            link.parting(channel.basic_ack(tag, Default::default()))
-                .await;
+    pub(crate) fn unmark(&mut self) {
+        if let (Some(tag), Some(channel)) = (self.held.take(), &self.channel) {
+            channel.ack(tag);
         }
     }
 
@@ -122,22 +121,23 @@ impl Quarantine {
             self.reported.clear();
             self.forgotten.clear();
         }
-        self.close().await;
+        self.unmark();
+        if let Some(channel) = self.channel.take() {
+            channel.close().await;
+        }
     }
 
     fn has_spent_evidence(&self) -> bool {
         !self.reported.is_empty() || !self.forgotten.is_empty()
     }
 
-    async fn close(&mut self) {
-        self.unmark().await;
-        if let Some((link, channel)) = self.channel.take() {
-            link.close_channel(&channel).await;
-        }
+    fn close(&mut self) {
+        self.unmark();
+        self.channel = None;
     }
 
     async fn hold(&mut self, suspect: Option<Fingerprint>) -> Result<Evidence, Unplaced> {
-        self.unmark().await;
+        self.unmark();
         let (mut backoff, mut unexplained) = (Backoff::new(), false);
         loop {
             let marker = Marker {
@@ -146,9 +146,8 @@ impl Quarantine {
                 suspect,
             };
             self.open().await?;
-            let mut message = (Format::default().encode(&marker)).map_err(SendError::Invalid)?;
-            *message.properties = message.properties.with_delivery_mode(PERSISTENT);
-            let outgoing = Outgoing::to_queue(&self.queue.name, message);
+            let message = (Format::default().encode(&marker)).map_err(SendError::Invalid)?;
+            let outgoing = Outgoing::to_queue(&self.queue.name, message.persistent());
             self.publisher.try_publish(outgoing).await?;
             let mut evidence = self.read(Some(&marker.id), false).await?;
             unexplained |= evidence.unexplained;
@@ -161,9 +160,11 @@ impl Quarantine {
         }
     }
 
-    async fn open(&mut self) -> Result<(Arc<Link>, Channel), Unplaced> {
-        self.channel
-            .take_if(|(_, channel)| !channel.status().connected());
+    async fn open(&mut self) -> Result<Channel, Unplaced> {
+        if Instant::now() < self.resting_until {
+            return Err(CallError::lost().into());
+        }
+        self.channel.take_if(|channel| !channel.is_open());
         if let Some(open) = &self.channel {
             return Ok(open.clone());
         }
@@ -176,19 +177,18 @@ impl Quarantine {
             self.declared = true;
         }
         let channel = link.channel().await?;
-        Ok(self.channel.insert((link, channel)).clone())
+        Ok(self.channel.insert(channel).clone())
     }
 
     /// Takes every marker, keeps the one with the id `own`, and puts back those that still count.
     async fn read(&mut self, own: Option<&str>, tidying: bool) -> Result<Evidence, Unplaced> {
-        let (link, channel) = self.open().await?;
+        let channel = self.open().await?;
         let (mut evidence, mut kept, mut keeps_unnamed) = (Evidence::default(), Vec::new(), false);
         for _ in 0..MOST_MARKERS {
-            let get = channel.basic_get(self.queue.name.as_str().into(), Default::default());
-            let Some(got) = link.call(get).await? else {
+            let Some((got, ready)) = channel.get(&self.queue.name).await? else {
                 break;
             };
-            let marker: Marker = serde_json::from_slice(&got.data).unwrap_or_default();
+            let marker: Marker = serde_json::from_slice(&got.body).unwrap_or_default();
             let is_death = got.redelivered && marker.process != self.process;
             let keep = match marker.suspect.filter(|_| is_death) {
                 Some(suspect) if self.forgotten.contains(&suspect) => false,
@@ -204,29 +204,31 @@ impl Quarantine {
                 None => false,
             };
             if own == Some(&marker.id) && self.held.is_none() {
-                self.held = Some(got.delivery_tag);
+                self.held = Some(got.tag);
             } else if keep {
-                kept.push(got.delivery_tag);
+                kept.push(got.tag);
             } else {
-                link.call(channel.basic_ack(got.delivery_tag, Default::default()))
-                    .await?;
+                channel.ack(got.tag);
             }
-            if got.message_count == 0 {
+            if ready == 0 {
                 break;
             }
         }
-        let options = BasicNackOptions {
-            multiple: false,
-            requeue: true,
-        };
-        for tag in kept {
-            link.call(channel.basic_nack(tag, options)).await?;
-        }
+        channel.settle(kept.into_iter().map(Settlement::Requeue));
         Ok(evidence)
     }
 
     /// Says once if the queue cannot be used, as opposed to the broker being out of reach.
-    fn or_none(&mut self, result: Result<Evidence, Unplaced>) -> Evidence {
+    fn or_none(&mut self, result: Option<Result<Evidence, Unplaced>>) -> Evidence {
+        let Some(result) = result else {
+            // RabbitMQ can leave a quorum queue so, if it crashes just after creating it.
+            tracing::warn!(
+                "the queue {:?} does not answer; if that lasts, delete it",
+                self.queue.name
+            );
+            self.resting_until = Instant::now() + REST;
+            return Evidence::default();
+        };
         let why = match result {
             Ok(evidence) => return evidence,
             Err(Unplaced::Declare(CallError::Lost(_))) => return Evidence::default(),

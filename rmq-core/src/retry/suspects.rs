@@ -7,8 +7,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::clock::Time;
 use crate::message::{Envelope, Fingerprint, names};
+use crate::support::clock::Time;
 
 /// How long a process must have lived before its death can be blamed on a message.
 const PROBATION: Duration = Duration::from_secs(3);

@@ -3,8 +3,8 @@
 use std::any::type_name;
 use std::time::Duration;
 
+use crate::config::options::{Written, exact};
 use crate::handler::{Callable, Extractor, JobFn, JobOutput, Origin};
-use crate::options::{Written, exact};
 
 /// What `#[scheduled]` says, said at run time. Each method is the option of the same name.
 ///

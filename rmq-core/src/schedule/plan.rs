@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::Job;
 use super::cron::Cron;
 use crate::config::Config;
-use crate::duration;
+use crate::config::duration;
+use crate::config::options::Options;
 use crate::handler::{Callable, Origin, Role, States};
-use crate::options::Options;
 use crate::topology::Queue;
 
 const TRIGGERS: [&str; 3] = ["fixed_rate", "fixed_delay", "cron"];

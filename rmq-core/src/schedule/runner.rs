@@ -11,12 +11,12 @@ use tracing::Instrument;
 
 use super::alarm::Alarm;
 use super::plan::{JobPlan, Trigger};
-use crate::duration;
+use crate::config::duration;
 use crate::handler::{Context, HandlerResult, Services, Tick, caught};
-use crate::sync::{Gauge, lock};
+use crate::support::sync::{Gauge, lock};
+use crate::support::text::{LONGEST_ERROR, Printable, shorten};
 use crate::telemetry::meters::JobMeters;
 use crate::telemetry::spans;
-use crate::text::{LONGEST_ERROR, Printable, shorten};
 
 /// Missed ticks are logged no more often than this, as a job may always outlast its period.
 const QUIET: Duration = Duration::from_mins(1);
@@ -224,9 +224,10 @@ pub(super) fn next_multiple(elapsed: Duration, period: Duration) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::client::Client;
     use crate::config::{Config, Sources};
     use crate::schedule::Job;
-    use crate::template::{Client, RabbitTemplate};
+    use crate::template::RabbitTemplate;
 
     /// When the first four runs start, in units, if run number two takes `slow` units.
     async fn starts(unit: Duration, slow: u32, schedule: impl FnOnce(Job) -> Job) -> Vec<u128> {

@@ -9,18 +9,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use futures_util::StreamExt;
-use lapin::{Channel, Consumer};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::plan::Trigger;
 use super::runner::{Runner, next_multiple};
-use crate::backoff::Backoff;
-use crate::connection::{CallError, Link};
-use crate::message::{Format, PERSISTENT, unique_id};
-use crate::publisher::Outgoing;
+use crate::amqp::{CallError, Channel, Link};
+use crate::client::Outgoing;
+use crate::message::{Format, unique_id};
+use crate::support::backoff::Backoff;
 use crate::topology::{Queue, Topology};
 
 /// The held claim is replaced this often, well within RabbitMQ's consumer timeout.
@@ -64,12 +62,12 @@ impl Runner {
         let connector = &self.services.rabbit.client().consuming;
         while let Some(Some(link)) = stop.run_until_cancelled(connector.link()).await {
             let why = match stop.run_until_cancelled(self.subscribe(&link, queue)).await {
-                Some(Ok((channel, consumer))) => {
+                Some(Ok(channel)) => {
                     backoff = Backoff::new();
                     let why = self
-                        .contend(&link, &channel, consumer, &queue.name, &mut replica, stop)
+                        .contend(&channel, &queue.name, &mut replica, stop)
                         .await;
-                    link.close_channel(&channel).await;
+                    channel.close().await;
                     why
                 }
                 subscribed => subscribed.and_then(Result::err),
@@ -82,33 +80,20 @@ impl Runner {
         }
     }
 
-    async fn subscribe(
-        &self,
-        link: &Link,
-        queue: &Queue,
-    ) -> Result<(Channel, Consumer), CallError> {
+    async fn subscribe(&self, link: &Arc<Link>, queue: &Queue) -> Result<Channel, CallError> {
         if self.services.rabbit.client().settings.declare {
             Topology::of_queue(queue.clone()).declare(link).await?;
         }
         let channel = link.channel().await?;
-        let (name, options, arguments) = (
-            queue.name.as_str().into(),
-            Default::default(),
-            Default::default(),
-        );
-        let consumer = link
-            .call(channel.basic_consume(name, "".into(), options, arguments))
-            .await?;
-        Ok((channel, consumer))
+        channel.consume(&queue.name).await?;
+        Ok(channel)
     }
 
     /// Takes part until `stop`, or until the log is lost, and then says why. A run that has begun
     /// is finished in either case.
     async fn contend(
         self: &Arc<Self>,
-        link: &Link,
         channel: &Channel,
-        consumer: Consumer,
         queue: &str,
         replica: &mut Replica,
         stop: &CancellationToken,
@@ -116,10 +101,7 @@ impl Runner {
         let (newest, halt) = (watch::Sender::new(None), stop.child_token());
         let mut lost = None;
         let read = async {
-            lost = self
-                .read_log(link, channel, consumer, queue, &newest)
-                .await
-                .err();
+            lost = self.read_log(channel, queue, &newest).await.err();
             halt.cancel();
             std::future::pending().await
         };
@@ -133,9 +115,7 @@ impl Runner {
     /// Keeps `newest` at the first claim to the highest tick, and acks all but one such claim.
     async fn read_log(
         &self,
-        link: &Link,
         channel: &Channel,
-        mut consumer: Consumer,
         queue: &str,
         newest: &watch::Sender<Option<Claim>>,
     ) -> Result<(), CallError> {
@@ -143,27 +123,26 @@ impl Runner {
         loop {
             let known = newest.borrow().clone();
             let delivery = tokio::select! {
-                delivery = consumer.next() => delivery.ok_or_else(CallError::lost)??,
+                delivery = channel.next_delivery() => delivery?,
                 _ = renewal.tick() => {
                     let first = || Claim { due: Utc::now().timestamp_micros(), ..Claim::default() };
                     self.publish(queue, &known.unwrap_or_else(first)).await.map_err(CallError::Lost)?;
                     continue;
                 }
             };
-            let claim: Claim = serde_json::from_slice(&delivery.data).unwrap_or_default();
+            let claim: Claim = serde_json::from_slice(&delivery.body).unwrap_or_default();
             let spare = match known {
-                Some(known) if claim.tick < known.tick => Some(delivery.delivery_tag),
-                Some(known) if claim.tick == known.tick => held.replace(delivery.delivery_tag),
+                Some(known) if claim.tick < known.tick => Some(delivery.tag),
+                Some(known) if claim.tick == known.tick => held.replace(delivery.tag),
                 _ => {
                     if newest.send_replace(Some(claim)).is_none() {
                         tracing::info!(job = self.plan.id, "this replica now runs the singleton");
                     }
-                    held.replace(delivery.delivery_tag)
+                    held.replace(delivery.tag)
                 }
             };
             if let Some(tag) = spare {
-                link.call(channel.basic_ack(tag, Default::default()))
-                    .await?;
+                channel.ack(tag);
             }
         }
     }
@@ -245,8 +224,7 @@ impl Runner {
     }
 
     async fn publish(&self, queue: &str, claim: &Claim) -> Result<(), String> {
-        let mut message = Format::default().encode(claim)?;
-        *message.properties = message.properties.with_delivery_mode(PERSISTENT);
+        let message = Format::default().encode(claim)?.persistent();
         let publisher = &self.services.rabbit.client().publisher;
         publisher
             .publish(Outgoing::to_queue(queue, message))

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use metrics::{Counter, Gauge, Histogram, Unit, counter, gauge, histogram};
 use metrics::{describe_counter, describe_gauge, describe_histogram};
 
-use crate::text::Printable;
+use crate::support::text::Printable;
 
 const HANDLED: &str = "rmq_messages_handled_total";
 const FAILED: &str = "rmq_messages_failed_total";

@@ -12,17 +12,19 @@ use crate::message::Message;
 
 /// Names `span` on the message as the parent of whatever handles it.
 pub(crate) fn stamp(span: &Span, message: Message) -> Message {
+    if span.is_disabled() {
+        return message;
+    }
     let mut headers = HashMap::new();
     TraceContextPropagator::new().inject_context(&span.context(), &mut headers);
     headers.retain(|_, value| !value.is_empty());
     if headers.is_empty() {
         return message;
     }
-    message.with_headers(
-        headers
-            .into_iter()
-            .map(|(name, value)| (name, value.into())),
-    )
+    let headers = headers
+        .into_iter()
+        .map(|(name, value)| (name, value.into()));
+    message.with_headers(&Vec::from_iter(headers))
 }
 
 pub(super) fn adopt(span: &Span, message: &Message) {

@@ -1,7 +1,7 @@
 //! Where a message is sent.
 
+use crate::client::{DIRECT_REPLY_TO, Outgoing};
 use crate::message::Message;
-use crate::publisher::{DIRECT_REPLY_TO, Outgoing};
 
 /// A queue name, or `(exchange, routing_key)`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,8 +20,8 @@ impl Destination {
         }
     }
 
-    pub(crate) fn address(&self, message: Message) -> Outgoing {
-        Outgoing::new(self.exchange.clone(), self.routing_key.clone(), message)
+    pub(crate) fn into_outgoing(self, message: Message) -> Outgoing {
+        Outgoing::new(self.exchange, self.routing_key, message)
     }
 }
 

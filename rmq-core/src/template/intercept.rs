@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::Client;
-use crate::publisher::{Outgoing, SendError};
+use super::Parts;
+use crate::client::{Outgoing, SendError};
 use crate::telemetry::spans;
 
 /// Code around every send, request and reply. Add one with
@@ -36,7 +36,7 @@ pub trait SendInterceptor: Send + Sync + 'static {
 /// The remaining interceptors, and the send itself.
 pub struct SendNext<'a> {
     pub(super) chain: &'a [Arc<dyn SendInterceptor>],
-    pub(super) client: &'a Client,
+    pub(super) parts: &'a Parts,
     pub(super) deadline: Instant,
     pub(super) delay: Option<Duration>,
     /// Dropped once the message has its place in line, or never will have one.
@@ -59,25 +59,28 @@ impl SendNext<'_> {
     async fn send(self, mut outgoing: Outgoing) -> Result<(), SendError> {
         let (size, limit) = (
             outgoing.message.body.len(),
-            self.client.settings.max_message_size,
+            self.parts.client.settings.max_message_size,
         );
         if size > limit {
             return Err(SendError::Invalid(format!(
                 "its body is {size} bytes, and rmq.template.max-message-size is {limit}"
             )));
         }
+        outgoing.packed = self.parts.packed && outgoing.reply_by.is_none();
+        outgoing.gzip = self.parts.gzip;
         if let Some(delay) = self.delay {
-            outgoing = Box::pin(self.client.delayed(outgoing, delay, self.deadline)).await?;
+            outgoing = Box::pin(self.parts.client.delayed(outgoing, delay, self.deadline)).await?;
         }
         let receipt = self
+            .parts
             .client
             .publisher
             .submit(outgoing, self.deadline)
             .await?;
         drop(self.turn);
-        let outcome = receipt.outcome().await;
+        let outcome = receipt.await;
         match self.delay {
-            Some(_) => self.client.note_delayed(outcome).await,
+            Some(_) => self.parts.client.note_delayed(outcome).await,
             None => outcome,
         }
     }

@@ -1,7 +1,5 @@
 //! `RabbitTemplate`: sends, requests and receives.
 
-mod client;
-mod delay;
 mod destination;
 mod intercept;
 mod receive;
@@ -16,7 +14,6 @@ use serde::Serialize;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-pub(crate) use client::Client;
 pub use destination::Destination;
 pub use intercept::{SendInterceptor, SendNext};
 pub use receive::ReceiveError;
@@ -25,11 +22,11 @@ pub use send_all::SendAllError;
 use sending::Options;
 pub use sending::Sending;
 
+use crate::client::{Client, Patience};
+use crate::client::{Outgoing, SendError};
 use crate::config::{Settings, Target};
-use crate::connection::Patience;
 use crate::error::Error;
 use crate::message::{Converter, Converters, Message};
-use crate::publisher::{Outgoing, SendError};
 
 /// Sends messages. It is cheap to clone, and any number of tasks can share it.
 ///
@@ -49,10 +46,12 @@ use crate::publisher::{Outgoing, SendError};
 pub struct RabbitTemplate(Arc<Parts>);
 
 #[derive(Clone)]
-struct Parts {
+pub(super) struct Parts {
     client: Arc<Client>,
     converters: Converters,
     interceptors: Vec<Arc<dyn SendInterceptor>>,
+    packed: bool,
+    gzip: bool,
 }
 
 impl RabbitTemplate {
@@ -87,22 +86,44 @@ impl RabbitTemplate {
             client: Arc::new(client),
             converters,
             interceptors,
+            packed: false,
+            gzip: false,
         }))
     }
 
     /// A template on the same connections that writes this format, and can read it.
     #[must_use]
     pub fn with_converter(&self, converter: impl Converter) -> Self {
-        let mut parts = Parts::clone(&self.0);
-        parts.converters.add(converter);
-        Self(Arc::new(parts))
+        self.with(|parts| parts.converters.add(converter))
     }
 
     /// A template on the same connections with one more interceptor, innermost.
     #[must_use]
     pub fn with_interceptor(&self, interceptor: impl SendInterceptor) -> Self {
+        self.with(|parts| parts.interceptors.push(Arc::new(interceptor)))
+    }
+
+    /// A template on the same connections that packs sends which are waiting together, and agree
+    /// in route and properties, into one message in Spring's batch format. Only rmq and Spring
+    /// listeners unpack that.
+    ///
+    /// A lone message leaves at once, as it is. Each sender still gets its own outcome, and each
+    /// message keeps its id, and is retried and parked alone.
+    #[must_use]
+    pub fn packed(&self) -> Self {
+        self.with(|parts| parts.packed = true)
+    }
+
+    /// A template on the same connections that compresses bodies, as Spring's `GZipPostProcessor`
+    /// does. With [`packed`](Self::packed), a batch is compressed whole.
+    #[must_use]
+    pub fn gzip(&self) -> Self {
+        self.with(|parts| parts.gzip = true)
+    }
+
+    fn with(&self, change: impl FnOnce(&mut Parts)) -> Self {
         let mut parts = Parts::clone(&self.0);
-        parts.interceptors.push(Arc::new(interceptor));
+        change(&mut parts);
         Self(Arc::new(parts))
     }
 
@@ -113,7 +134,7 @@ impl RabbitTemplate {
         value: &(impl Serialize + ?Sized),
     ) -> Sending<'static, Result<(), SendError>> {
         let message = self.0.converters.preferred().encode(value);
-        self.sending(message.map(|message| to.into().address(message)))
+        self.sending(message.map(|message| to.into().into_outgoing(message)))
     }
 
     /// Sends a message as it is, but persistent, and with an id and a timestamp if it has none.
@@ -125,7 +146,7 @@ impl RabbitTemplate {
         to: impl Into<Destination>,
         message: Message,
     ) -> Sending<'static, Result<(), SendError>> {
-        self.sending(Ok(to.into().address(message)))
+        self.sending(Ok(to.into().into_outgoing(message)))
     }
 
     fn sending(
@@ -157,25 +178,13 @@ impl RabbitTemplate {
 
     /// Sends a listener's reply like any message, but mandatory only if `reply` says so.
     pub(crate) async fn reply(&self, reply: Outgoing) -> Result<(), SendError> {
-        let (options, mandatory) = (Options::default(), reply.mandatory);
-        let deadline = Instant::now() + self.client().settings.send_timeout;
-        self.chain(deadline, &options)
-            .run(Outgoing {
-                mandatory,
-                ..options.apply(reply)
-            })
-            .await
+        self.dispatch(reply, &Options::default(), None).await
     }
 
     fn chain(&self, deadline: Instant, options: &Options) -> SendNext<'_> {
-        let Parts {
-            client,
-            interceptors,
-            ..
-        } = &*self.0;
         SendNext {
-            chain: interceptors,
-            client,
+            chain: &self.0.interceptors,
+            parts: &self.0,
             deadline,
             delay: options.delay,
             turn: None,

@@ -1,17 +1,15 @@
 //! Takes one message from a queue on demand.
 
 use std::fmt;
-use std::sync::Arc;
 
-use lapin::Channel;
 use tokio::time::timeout;
 
 use super::RabbitTemplate;
-use crate::backoff::Backoff;
-use crate::connection::{CallError, Link};
+use crate::amqp::{CallError, Channel};
 use crate::message::{Envelope, Payload, check_short, names};
 use crate::retry::{Failure, Fate, Placement, Reason};
-use crate::text::Printable;
+use crate::support::backoff::Backoff;
+use crate::support::text::Printable;
 use crate::topology::{Queue, is_dead_queue};
 
 /// Why [`RabbitTemplate::receive_and_convert`] gave nothing. No message is lost in any case.
@@ -72,22 +70,19 @@ impl RabbitTemplate {
         };
         // Closing the channel, however this ends, gives back a message that was not acked.
         let channel = link.channel().await?;
-        let Some(got) = link
-            .call(channel.basic_get(queue.into(), Default::default()))
-            .await?
-        else {
+        let Some((delivery, _)) = channel.get(queue).await? else {
             return Ok(None);
         };
-        let tag = got.delivery_tag;
-        let envelope = Envelope::of_delivery(got.delivery, queue.into());
+        let tag = delivery.tag;
+        let envelope = Envelope::of_delivery(delivery, queue.into());
         let error = match self.0.converters.decode(envelope.message()) {
             Ok(value) => {
-                settle(&link, &channel, tag).await;
+                settle(&channel, tag).await;
                 return Ok(Some(value));
             }
             Err(error) => error,
         };
-        let parked = self.park(link, channel, tag, &envelope, &error).await;
+        let parked = self.park(channel, tag, &envelope, &error).await;
         Err(ReceiveError::Undecodable {
             error,
             kept_in: parked.unwrap_or_else(|| queue.into()),
@@ -98,7 +93,6 @@ impl RabbitTemplate {
     /// has moved to, if it has.
     async fn park(
         &self,
-        link: Arc<Link>,
         channel: Channel,
         tag: u64,
         envelope: &Envelope,
@@ -106,36 +100,36 @@ impl RabbitTemplate {
     ) -> Option<String> {
         let queue = envelope.queue();
         if is_dead_queue(queue) || Queue::dead(queue).check().is_err() {
-            link.close_channel(&channel).await;
+            channel.close().await;
             return None;
         }
-        let copy = Placement::of_failure(
+        let mut copy = Placement::of_failure(
             envelope,
             envelope.message(),
             ("receive_and_convert", &Failure::new(None, error)),
             Fate::Dead(Reason::Undecodable),
-            link.frame_max(),
+            channel.frame_max(),
         );
         let (publisher, declare) = (
             self.client().publisher.clone(),
             self.client().settings.declare,
         );
         let Err(why) = copy.place(&publisher, declare).await else {
-            settle(&link, &channel, tag).await;
+            settle(&channel, tag).await;
             return Some(copy.queue.name);
         };
         tracing::error!(queue, "cannot park a message that does not decode: {why}");
         if envelope.header(names::DELIVERY_COUNT).is_none() {
-            link.close_channel(&channel).await;
+            channel.close().await;
             return None;
         }
         // A quorum queue is counting its deliveries and would drop it, so it is held instead.
         tokio::spawn(async move {
             let mut backoff = Backoff::new();
-            while channel.status().connected() {
+            while channel.is_open() {
                 backoff.pause().await;
                 if copy.place(&publisher, declare).await.is_ok() {
-                    settle(&link, &channel, tag).await;
+                    settle(&channel, tag).await;
                 }
             }
         });
@@ -143,8 +137,7 @@ impl RabbitTemplate {
     }
 }
 
-async fn settle(link: &Link, channel: &Channel, tag: u64) {
-    link.parting(channel.basic_ack(tag, Default::default()))
-        .await;
-    link.close_channel(channel).await;
+async fn settle(channel: &Channel, tag: u64) {
+    channel.ack(tag);
+    channel.close().await;
 }

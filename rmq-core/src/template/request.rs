@@ -9,9 +9,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::sending::Options;
 use super::{Destination, RabbitTemplate, Sending};
+use crate::client::{DIRECT_REPLY_TO, SendError};
 use crate::message::{Message, Payload, names, unique_id};
-use crate::publisher::{DIRECT_REPLY_TO, SendError};
-use crate::text::Printable;
+use crate::support::text::Printable;
 
 /// Why a request gave no result.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,7 +70,7 @@ impl RabbitTemplate {
         let this = self.clone();
         Sending::new(move |options| async move {
             let request = request.map_err(|why| RequestError::Send(SendError::Invalid(why)))?;
-            let reply = this.ask(&to, request, options).await?;
+            let reply = this.ask(to, request, options).await?;
             match reply.header(names::REMOTE_ERROR) {
                 Some(error) => Err(RequestError::Remote(error.to_string())),
                 None => this
@@ -84,14 +84,14 @@ impl RabbitTemplate {
 
     async fn ask(
         &self,
-        to: &Destination,
+        to: Destination,
         request: Message,
         options: Options,
     ) -> Result<Message, RequestError> {
         let client = self.client();
         let timeout = options.timeout.unwrap_or(client.settings.reply_timeout);
         let (deadline, id) = (Instant::now() + timeout, unique_id());
-        let mut outgoing = options.apply(to.address(request));
+        let mut outgoing = options.apply(to.into_outgoing(request));
         outgoing.reply_by = Some(deadline);
         outgoing.message = (outgoing.message.with_correlation_id(&id))
             .with_reply_to(DIRECT_REPLY_TO)

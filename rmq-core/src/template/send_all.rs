@@ -9,7 +9,7 @@ use serde::Serialize;
 use tokio::sync::oneshot;
 
 use super::{Destination, RabbitTemplate, Sending};
-use crate::publisher::SendError;
+use crate::client::SendError;
 
 /// Unconfirmed messages from one call.
 const WINDOW: usize = 1024;
@@ -83,7 +83,7 @@ impl RabbitTemplate {
                 let (this, to, options) = (&this, &to, &options);
                 flying.push(async move {
                     let send = async {
-                        this.dispatch(to.address(message?), options, Some(turn))
+                        this.dispatch(to.clone().into_outgoing(message?), options, Some(turn))
                             .await
                     };
                     (index, send.await)

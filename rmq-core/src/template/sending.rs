@@ -1,14 +1,16 @@
 //! A send that has not started yet, and the options that it takes until then.
 
 use std::pin::Pin;
+use std::slice;
 use std::task::{Context, Poll};
 use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use crate::message::{HeaderValue, Message, PERSISTENT, TRANSIENT, unique_id};
-use crate::publisher::Outgoing;
+use crate::amqp::Property;
+use crate::client::Outgoing;
+use crate::message::{HeaderValue, Message, PERSISTENT, TRANSIENT, unique_id_bytes};
 
 /// RabbitMQ refuses an expiration of more than ten years.
 const LONGEST_TTL: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -30,37 +32,39 @@ impl Options {
     pub(super) fn apply(&self, outgoing: Outgoing) -> Outgoing {
         let mut message: Message = outgoing.message;
         if message.received {
-            message = message.afresh();
+            message = message.afresh(&[]);
         }
         if !self.headers.is_empty() {
-            message = message.with_headers(self.headers.iter().cloned());
+            message = message.with_headers(&self.headers);
         }
         if let Some(id) = &self.message_id {
             message = message.with_message_id(id);
-        } else if message.message_id().is_none() {
-            message = message.with_message_id(unique_id());
         }
-        let mode = if self.transient {
+        let mode = [if self.transient {
             TRANSIENT
         } else {
             PERSISTENT
-        };
-        let mut properties = message.properties.with_delivery_mode(mode);
-        if properties.timestamp().is_none() {
-            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-            properties = properties.with_timestamp(now.as_secs());
-        }
-        if let Some(priority) = self.priority {
-            properties = properties.with_priority(priority);
-        }
-        if let Some(ttl) = self.ttl {
-            let millis = ttl.min(LONGEST_TTL).as_millis();
-            properties = properties.with_expiration(millis.to_string().into());
-        }
-        *message.properties = properties;
+        }];
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let (id, now) = (unique_id_bytes(), now.as_secs().to_be_bytes());
+        let ttl = (self.ttl).map(|ttl| ttl.min(LONGEST_TTL).as_millis().to_string());
+        let own = |property| message.raw(property);
+        let properties = message.properties().with(&[
+            (Property::DeliveryMode, Some(&mode)),
+            (Property::MessageId, own(Property::MessageId).or(Some(&id))),
+            (Property::Timestamp, own(Property::Timestamp).or(Some(&now))),
+            (
+                Property::Priority,
+                (self.priority.as_ref().map(slice::from_ref)).or(own(Property::Priority)),
+            ),
+            (
+                Property::Expiration,
+                (ttl.as_deref().map(str::as_bytes)).or(own(Property::Expiration)),
+            ),
+        ]);
         Outgoing {
-            message,
-            mandatory: !self.allow_unroutable,
+            message: message.with_properties(properties),
+            mandatory: outgoing.mandatory && !self.allow_unroutable,
             ..outgoing
         }
     }

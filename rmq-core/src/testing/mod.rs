@@ -8,19 +8,18 @@ use std::any::{Any, type_name_of_val};
 use std::sync::Arc;
 use std::time::Duration;
 
-use lapin::protocol::basic::parse_properties;
 pub use rmq_broker::Broker;
 
 use crate::admin::DeadLetter;
 use crate::admin::sweep::{Action, Sweep, Watch};
+use crate::amqp::Properties;
 use crate::app::{App, RunningApp};
+use crate::client::{Outgoing, start_broker};
 use crate::config::Sources;
-use crate::connection::defuse;
 use crate::error::Error;
 use crate::handler::{HandlerResult, State};
 use crate::listener::{Container, Listeners};
 use crate::message::{Message, Payload};
-use crate::publisher::Outgoing;
 use crate::template::{Destination, RabbitTemplate};
 use crate::topology::dead_queue_name;
 
@@ -63,8 +62,7 @@ impl TestApp {
 
     /// The same, for a test that expects start-up to fail.
     pub async fn try_start(app: App) -> Result<Self, Error> {
-        let broker = Broker::builder().record_published().start().await;
-        let broker = broker.map_err(|error| Error::Io(error.to_string()))?;
+        let broker = start_broker(Broker::builder().record_published()).await?;
         let sources = Sources {
             broker_url: Some(broker.url()),
             ..Sources::of_process()
@@ -195,7 +193,8 @@ impl TestApp {
         };
         messages
             .into_iter()
-            .map(|message| self.decode(&read(message).message))
+            .flat_map(read)
+            .map(|each| self.decode(&each.message))
             .collect()
     }
 
@@ -213,7 +212,7 @@ impl TestApp {
     /// Settles, then gives every message that was published, copies for retries included.
     pub async fn all_published(&self) -> Vec<Outgoing> {
         self.settle().await;
-        self.broker.published().into_iter().map(read).collect()
+        self.broker.published().into_iter().flat_map(read).collect()
     }
 
     /// Shuts the application down as SIGTERM would, and gives the broker to look at.
@@ -231,18 +230,16 @@ impl TestApp {
     }
 }
 
-/// A message as a listener would see it.
-fn read(stored: rmq_broker::Message) -> Outgoing {
-    let mut safe = Vec::new();
-    let parsed = defuse::properties(&stored.properties, &mut safe).and_then(|()| {
-        parse_properties(&safe[..])
-            .ok()
-            .map(|(_, properties)| properties)
-    });
-    let properties = parsed.unwrap_or_else(|| panic!("malformed properties in {stored:?}"));
-    Outgoing::new(
-        stored.exchange,
-        stored.routing_key,
-        Message::received(stored.body, properties),
-    )
+/// The messages that a listener would see: one, or those of a batch.
+fn read(stored: rmq_broker::Message) -> Vec<Outgoing> {
+    let whole = Message::received(stored.body, Properties(stored.properties));
+    let parts = whole.is_spring_batch().then(|| whole.split_batch().ok());
+    let address =
+        |message| Outgoing::new(stored.exchange.clone(), stored.routing_key.clone(), message);
+    parts
+        .flatten()
+        .unwrap_or(vec![whole])
+        .into_iter()
+        .map(address)
+        .collect()
 }

@@ -11,8 +11,8 @@ use rmq_broker::QueueInfo;
 
 use super::TestApp;
 use crate::listener::{Container, ListenerStatus};
-use crate::sync::lock;
-use crate::text::Printable;
+use crate::support::sync::lock;
+use crate::support::text::Printable;
 
 /// A wait that keeps making progress still ends, at this many times its limit.
 const PATIENCE: u32 = 6;

@@ -1,28 +1,29 @@
 //! The argument table of a queue, an exchange or a binding.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use lapin::types::FieldTable;
-
-use crate::message::{Header, HeaderValue, Table};
+use crate::amqp::Table;
+use crate::message::{Header, HeaderValue};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Arguments {
-    table: Table,
+    table: BTreeMap<String, HeaderValue>,
     /// The first argument that AMQP cannot carry; start-up reports it.
     flaw: Option<String>,
 }
 
 impl Arguments {
     pub(super) fn set(&mut self, name: impl Into<String>, value: impl Into<HeaderValue>) {
-        match value.into().entry(name.into()) {
-            Ok((name, value)) => drop(self.table.insert(name, value)),
+        let (name, value) = (name.into(), value.into());
+        match value.check(&name) {
+            Ok(()) => drop(self.table.insert(name, value)),
             Err(flaw) => drop(self.flaw.get_or_insert(flaw)),
         }
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<Header<'_>> {
-        self.table.get(name).map(Header)
+        self.table.get(name).map(|value| Header(value.field()))
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -36,24 +37,20 @@ impl Arguments {
     /// Takes on the arguments of `other`; fails on one that has two values.
     pub(super) fn merge(&mut self, other: Self) -> Result<(), String> {
         for (name, value) in other.table {
-            let known = Header(
-                self.table
-                    .entry(name.clone())
-                    .or_insert_with(|| value.clone()),
-            );
+            let known = self.table.entry(name.clone()).or_insert(value.clone());
+            let [known, value] = [&*known, &value].map(|value| Header(value.field()));
             // Integers of different widths are the same argument to the broker.
-            if known.to_json() != Header(&value).to_json() {
-                return Err(format!(
-                    "{name} is stated both as {known} and as {}",
-                    Header(&value)
-                ));
+            if known.to_json() != value.to_json() {
+                return Err(format!("{name} is stated both as {known} and as {value}"));
             }
         }
         Ok(())
     }
 
-    pub(super) fn fields(&self) -> FieldTable {
-        self.table.clone().into()
+    pub(super) fn table(&self) -> Table {
+        let mut table = Table::default();
+        (self.table.iter()).for_each(|(name, value)| table.set(name, value.field()));
+        table
     }
 }
 
@@ -62,7 +59,7 @@ impl fmt::Display for Arguments {
         let pairs = self
             .table
             .iter()
-            .map(|(name, value)| format!("{name}={:?}", Header(value)));
+            .map(|(name, value)| format!("{name}={value:?}"));
         f.write_str(&pairs.collect::<Vec<_>>().join(", "))
     }
 }

@@ -1,12 +1,10 @@
 //! Declares a topology on a broker, leaving alone whatever is already there.
 
-use lapin::options::{ExchangeDeclareOptions, QueueDeclareOptions};
-use lapin::types::FieldTable;
-use lapin::{Channel, ExchangeKind};
+use std::sync::Arc;
 
 use super::{Binding, Exchange, Queue, Target, Topology};
-use crate::connection::{CallError, Link};
-use crate::sync::lock;
+use crate::amqp::{CallError, Channel, Declaration, Link};
+use crate::support::sync::lock;
 
 /// What declaring a queue has shown of it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,7 +25,7 @@ impl Topology {
     }
 
     /// Declares exchanges, then queues, then bindings. Every name has passed its `check`.
-    pub(crate) async fn declare(&self, link: &Link) -> Result<(), CallError> {
+    pub(crate) async fn declare(&self, link: &Arc<Link>) -> Result<(), CallError> {
         let mut declarer = Declarer {
             link,
             channel: None,
@@ -56,7 +54,7 @@ impl Topology {
 }
 
 /// Fails with the broker's refusal unless the queue exists; gives its ready messages.
-pub(crate) async fn queue_exists(link: &Link, name: &str) -> Result<u32, CallError> {
+pub(crate) async fn queue_exists(link: &Arc<Link>, name: &str) -> Result<u32, CallError> {
     Declarer {
         link,
         channel: None,
@@ -66,7 +64,7 @@ pub(crate) async fn queue_exists(link: &Link, name: &str) -> Result<u32, CallErr
 }
 
 /// Fails with the broker's refusal unless the exchange exists.
-pub(crate) async fn exchange_exists(link: &Link, name: &str) -> Result<(), CallError> {
+pub(crate) async fn exchange_exists(link: &Arc<Link>, name: &str) -> Result<(), CallError> {
     Declarer {
         link,
         channel: None,
@@ -97,12 +95,21 @@ fn explain<T>(result: Result<T, CallError>, action: impl Fn() -> String) -> Resu
 
 /// Every refusal closes the channel, so this opens another when it needs one.
 struct Declarer<'a> {
-    link: &'a Link,
+    link: &'a Arc<Link>,
     channel: Option<Channel>,
 }
 
+impl Drop for Declarer<'_> {
+    fn drop(&mut self) {
+        self.channel
+            .take()
+            .into_iter()
+            .for_each(Channel::into_spare);
+    }
+}
+
 impl Declarer<'_> {
-    async fn call<T, F: Future<Output = lapin::Result<T>>>(
+    async fn call<T, F: Future<Output = Result<T, CallError>>>(
         &mut self,
         call: impl FnOnce(Channel) -> F,
     ) -> Result<T, CallError> {
@@ -110,41 +117,36 @@ impl Declarer<'_> {
             Some(channel) => channel,
             None => self.link.channel().await?,
         };
-        let value = self.link.call(call(channel.clone())).await?;
+        let value = call(channel.clone()).await?;
         self.channel = Some(channel);
         Ok(value)
     }
 
     async fn declare_exchange(&mut self, x: &Exchange, passive: bool) -> Result<(), CallError> {
-        let kind = ExchangeKind::Custom(x.kind.clone().unwrap_or_default().name().into());
-        let options = ExchangeDeclareOptions {
+        let kind = x.kind.clone().unwrap_or_default();
+        let declaration = Declaration {
+            name: &x.name,
             passive,
             durable: x.durable,
+            arguments: x.arguments.table(),
             ..Default::default()
         };
-        let (name, arguments) = (x.name.as_str().into(), x.arguments.fields());
-        self.call(|c| async move { c.exchange_declare(name, kind, options, arguments).await })
-            .await
+        (self.call(|c| async move { c.declare_exchange(declaration, kind.name()).await })).await
     }
 
     async fn declare_queue(&mut self, queue: &Queue, passive: bool) -> Result<u32, CallError> {
-        let Queue {
-            durable,
-            exclusive,
-            auto_delete,
-            ..
-        } = *queue;
-        let options = QueueDeclareOptions {
+        let declaration = Declaration {
+            name: &queue.name,
             passive,
-            durable,
-            exclusive,
-            auto_delete,
-            nowait: false,
+            durable: queue.durable,
+            exclusive: queue.exclusive,
+            auto_delete: queue.auto_delete,
+            arguments: queue.arguments.table(),
         };
-        let (name, arguments) = (queue.name.as_str().into(), queue.arguments.fields());
-        let declared =
-            self.call(|c| async move { c.queue_declare(name, options, arguments).await });
-        Ok(declared.await?.message_count())
+        Ok(self
+            .call(|c| async move { c.declare_queue(declaration).await })
+            .await?
+            .0)
     }
 
     async fn find_exchange(&mut self, name: &str) -> Result<(), CallError> {
@@ -204,24 +206,14 @@ impl Declarer<'_> {
     }
 
     async fn binding(&mut self, binding: &Binding) -> Result<(), CallError> {
+        let arguments = &binding.arguments.table();
+        let target = match &binding.target {
+            Target::Queue(name) => (name.as_str(), true),
+            Target::Exchange(name) => (name.as_str(), false),
+        };
         for key in binding.keys() {
-            let (source, key) = (binding.source.as_str().into(), key.into());
-            let arguments: FieldTable = binding.arguments.fields();
-            let bind = |c: Channel| async move {
-                match &binding.target {
-                    Target::Queue(name) => {
-                        let name = name.as_str().into();
-                        c.queue_bind(name, source, key, Default::default(), arguments)
-                            .await
-                    }
-                    Target::Exchange(name) => {
-                        let name = name.as_str().into();
-                        c.exchange_bind(name, source, key, Default::default(), arguments)
-                            .await
-                    }
-                }
-            };
-            self.call(bind).await?;
+            (self.call(|c| async move { c.bind(target, &binding.source, key, arguments).await }))
+                .await?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::arguments::Arguments;
-use crate::duration;
+use crate::config::duration;
 use crate::message::{HeaderValue, check_short, names};
 
 /// A delivery limit that is never reached. It is not -1, "unlimited" to RabbitMQ 4, because 3.13

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, SecondsFormat, Utc};
-use lapin::types::ShortString;
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::admin::DeadLetter;
+use crate::amqp::Property;
 use crate::message::Message;
-use crate::text::shorten;
+use crate::support::text::shorten;
 
 /// rmq writes no longer error than this; another program may have.
 const LONGEST_TEXT: usize = 4096;
@@ -53,22 +53,22 @@ pub(crate) fn timestamp(at: DateTime<Utc>) -> String {
 
 /// The properties that are set, under their AMQP names, without the headers.
 pub(crate) fn properties(message: &Message) -> BTreeMap<&'static str, Value> {
-    let p = &message.properties;
-    let text = |text: &Option<ShortString>| text.as_ref().map(|text| text.as_str().into());
+    let text = |property| message.property(property).map(Value::from);
+    let mode = message.raw(Property::DeliveryMode).and_then(<[u8]>::first);
     let all = [
-        ("app_id", text(p.app_id())),
-        ("cluster_id", text(p.cluster_id())),
-        ("content_encoding", text(p.content_encoding())),
-        ("content_type", text(p.content_type())),
-        ("correlation_id", text(p.correlation_id())),
-        ("delivery_mode", p.delivery_mode().map(Value::from)),
-        ("expiration", text(p.expiration())),
-        ("message_id", text(p.message_id())),
-        ("priority", p.priority().map(Value::from)),
-        ("reply_to", text(p.reply_to())),
-        ("timestamp", p.timestamp().map(Value::from)),
-        ("type", text(p.kind())),
-        ("user_id", text(p.user_id())),
+        ("app_id", text(Property::AppId)),
+        ("cluster_id", text(Property::ClusterId)),
+        ("content_encoding", text(Property::ContentEncoding)),
+        ("content_type", text(Property::ContentType)),
+        ("correlation_id", text(Property::CorrelationId)),
+        ("delivery_mode", mode.copied().map(Value::from)),
+        ("expiration", text(Property::Expiration)),
+        ("message_id", text(Property::MessageId)),
+        ("priority", message.priority().map(Value::from)),
+        ("reply_to", text(Property::ReplyTo)),
+        ("timestamp", message.timestamp().map(Value::from)),
+        ("type", text(Property::Type)),
+        ("user_id", text(Property::UserId)),
     ];
     all.into_iter()
         .filter_map(|(name, value)| Some((name, value?)))

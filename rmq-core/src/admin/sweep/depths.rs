@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use lapin::Channel;
-use lapin::options::QueueDeclareOptions;
-
-use crate::connection::{CallError, Link};
+use crate::amqp::{CallError, Channel, Link};
 
 pub(crate) struct Depths {
     pub(crate) link: Arc<Link>,
@@ -27,13 +24,8 @@ impl Depths {
             Some(channel) => channel,
             None => self.link.channel().await?,
         };
-        let options = QueueDeclareOptions {
-            passive: true,
-            ..Default::default()
-        };
-        let find = channel.queue_declare(queue.into(), options, Default::default());
-        let found = self.link.call(find).await?;
+        let (ready, _) = channel.inspect(queue).await?;
         self.channel = Some(channel);
-        Ok(found.message_count().into())
+        Ok(ready.into())
     }
 }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::connection::CallError;
-use crate::publisher::SendError;
+use crate::amqp::CallError;
+use crate::client::SendError;
 
 #[derive(Clone, Debug)]
 pub(crate) enum SweepError {

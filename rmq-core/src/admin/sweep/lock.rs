@@ -2,28 +2,25 @@
 //!
 //! The lock is the exclusive consumer of an empty queue, so the broker frees it if its holder dies.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use lapin::options::{BasicConsumeOptions, QueueDeclareOptions};
-use lapin::types::ShortString;
-use lapin::{Channel, Consumer};
 use tokio::time::{Instant, sleep};
 
 use super::SweepError;
-use crate::connection::{CallError, Link};
+use crate::amqp::{CallError, Channel, Declaration, Link};
+use crate::message::check_short;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(250);
-const RESOURCE_LOCKED: u16 = 405;
 
 pub(super) struct Lock {
-    name: ShortString,
+    name: String,
     channel: Channel,
-    _consumer: Consumer,
 }
 
 enum Attempt {
-    Won(Box<Lock>),
+    Won(Lock),
     Taken,
     Forbidden,
 }
@@ -31,14 +28,15 @@ enum Attempt {
 impl Lock {
     /// Waits for its turn. An account that may not declare the lock goes without, as does a
     /// name too long to extend: the lock keeps counts right, and nothing is lost without it.
-    pub(super) async fn take(link: &Link, queue: &str) -> Result<Option<Self>, SweepError> {
-        let Ok(name) = ShortString::try_new(format!("{queue}.lock")) else {
+    pub(super) async fn take(link: &Arc<Link>, queue: &str) -> Result<Option<Self>, SweepError> {
+        let name = format!("{queue}.lock");
+        if check_short("name", &name).is_err() {
             return Ok(None);
-        };
+        }
         let deadline = Instant::now() + LONGEST_WAIT;
         while Instant::now() < deadline {
             match Self::attempt(link, name.clone()).await? {
-                Attempt::Won(lock) => return Ok(Some(*lock)),
+                Attempt::Won(lock) => return Ok(Some(lock)),
                 Attempt::Forbidden => return Ok(None),
                 Attempt::Taken => sleep(PAUSE).await,
             }
@@ -49,30 +47,21 @@ impl Lock {
         )))
     }
 
-    async fn attempt(link: &Link, name: ShortString) -> Result<Attempt, CallError> {
+    async fn attempt(link: &Arc<Link>, name: String) -> Result<Attempt, CallError> {
         let channel = link.channel().await?;
-        let options = QueueDeclareOptions {
+        let declaration = Declaration {
+            name: &name,
             exclusive: true,
             auto_delete: true,
             ..Default::default()
         };
-        let declare = channel.queue_declare(name.clone(), options, Default::default());
-        match link.call(declare).await {
-            Err(CallError::Refused(RESOURCE_LOCKED, _)) => return Ok(Attempt::Taken),
+        match channel.declare_queue(declaration).await {
+            Err(CallError::Refused(CallError::RESOURCE_LOCKED, _)) => return Ok(Attempt::Taken),
             Err(CallError::Refused(..)) => return Ok(Attempt::Forbidden),
             result => result?,
         };
-        let options = BasicConsumeOptions {
-            exclusive: true,
-            ..Default::default()
-        };
-        let consume = channel.basic_consume(name.clone(), "".into(), options, Default::default());
-        match link.call(consume).await {
-            Ok(_consumer) => Ok(Attempt::Won(Box::new(Self {
-                name,
-                channel,
-                _consumer,
-            }))),
+        match channel.consume_with(&name, false, true).await {
+            Ok(_) => Ok(Attempt::Won(Self { name, channel })),
             // Its holder is on this connection, or has just let go.
             Err(CallError::Refused(code, text))
                 if code == CallError::NOT_FOUND || text.contains("exclusive") =>
@@ -81,7 +70,8 @@ impl Lock {
             }
             Err(CallError::Refused(..)) => {
                 // Left behind, the queue would lock out every other connection.
-                delete(link, &link.channel().await?, name).await;
+                let channel = link.channel().await?;
+                Self { name, channel }.release().await;
                 Ok(Attempt::Forbidden)
             }
             Err(lost) => Err(lost),
@@ -89,15 +79,9 @@ impl Lock {
     }
 
     /// Dropping frees the lock too, but not by the time the next reader asks.
-    pub(super) async fn release(self, link: &Link) {
-        delete(link, &self.channel, self.name).await;
+    pub(super) async fn release(self) {
+        // If this fails the connection is gone, and the queue with it.
+        let _ = self.channel.delete_queue(&self.name).await;
+        self.channel.close().await;
     }
-}
-
-async fn delete(link: &Link, channel: &Channel, name: ShortString) {
-    // If this fails the connection is gone, and the queue with it.
-    let _ = link
-        .call(channel.queue_delete(name, Default::default()))
-        .await;
-    link.close_channel(channel).await;
 }

@@ -21,11 +21,11 @@ pub(crate) use error::SweepError;
 use pass::{Held, LARGEST_PAGE, Pass};
 
 use super::DeadLetter;
-use crate::connection::CallError;
-use crate::message::{Message, PERSISTENT, check_short, names};
-use crate::publisher::{Outgoing, SendError};
-use crate::sync::lock;
-use crate::template::Client;
+use crate::amqp::CallError;
+use crate::client::Client;
+use crate::client::{Outgoing, SendError};
+use crate::message::{Message, check_short, names};
+use crate::support::sync::lock;
 use crate::topology::dead_queue_name;
 
 /// The most copies that await their confirm at once, and so the most that a crash repeats.
@@ -230,9 +230,5 @@ fn fresh_copy(letter: &DeadLetter) -> Message {
         names::ORIGINAL_EXPIRATION,
         names::DROPPED_HEADERS,
     ];
-    let parked = letter.message();
-    let keep = |name: &str| Some((name.to_owned(), parked.header(name)?.into()));
-    let mut copy = (parked.clone().afresh()).with_headers(KEPT.into_iter().filter_map(keep));
-    *copy.properties = copy.properties.with_delivery_mode(PERSISTENT);
-    copy
+    letter.message().clone().afresh(&KEPT).persistent()
 }

@@ -12,18 +12,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::future::try_join_all;
-use lapin::message::Delivery;
-use lapin::options::BasicAckOptions;
-use lapin::{Channel, Consumer};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::lock::Lock;
 use super::{Depths, SweepError};
 use crate::admin::DeadLetter;
-use crate::connection::{CallError, Link};
-use crate::message::{Message, size};
+use crate::amqp::{CallError, Channel, Delivery, Link, Settlement};
+use crate::message::Message;
 
 /// Nothing is known yet of how large the letters are.
 const FIRST_PAGE: usize = 64;
@@ -123,7 +118,7 @@ impl Pass {
             format!("stopped after {read} of {total} letters: {why}")
         };
         let pages = &self.pages;
-        if !pages.iter().all(|page| page.channel.status().connected()) {
+        if !pages.iter().all(|page| page.channel.is_open()) {
             let why = stop("the broker took back those that had been passed over");
             Err(SweepError::Unavailable(why))
         } else if pages.len() >= MOST_PAGES {
@@ -141,48 +136,38 @@ impl Pass {
 
     /// Takes up to `size` letters, and gives those that fit in memory, with their bytes.
     async fn fetch(&mut self, size: u64) -> Result<(Page, Vec<Held>, usize), CallError> {
-        let link = self.link.clone();
         let mut page = Page {
-            channel: link.channel().await?,
+            channel: self.link.channel().await?,
             held: 0,
             since: Instant::now(),
             transactional: false,
         };
-        link.call(page.channel.basic_qos(size as u16, Default::default()))
-            .await?;
-        let (queue, options, arguments) = (
-            self.queue.as_str().into(),
-            Default::default(),
-            Default::default(),
-        );
-        let consume = (page.channel).basic_consume(queue, "".into(), options, arguments);
-        let mut consumer = link.call(consume).await?;
+        page.channel.qos(size as u16).await?;
+        let consumer = page.channel.consume(&self.queue).await?;
         let (mut letters, mut bytes) = (Vec::new(), 0);
         while page.held < size {
-            let Some(delivery) = self.receive(&mut consumer).await? else {
+            let Some(delivery) = self.receive(&page.channel).await? else {
                 break;
             };
             page.held += 1;
             if bytes < 4 * PAGE_BYTES {
-                bytes += delivery.data.len() + size::header_frame(&delivery.properties);
+                bytes += delivery.body.len() + delivery.properties.frame_size();
                 self.past_returned = !delivery.redelivered;
                 letters.push(Held {
-                    tag: delivery.delivery_tag,
-                    letter: DeadLetter::new(Message::received(delivery.data, delivery.properties)),
+                    tag: delivery.tag,
+                    letter: DeadLetter::new(Message::received(delivery.body, delivery.properties)),
                 });
             }
         }
         // Otherwise each letter removed from this page would draw another into it.
-        link.call((page.channel).basic_cancel(consumer.tag(), Default::default()))
-            .await?;
+        page.channel.cancel(consumer).await?;
         Ok((page, letters, bytes))
     }
 
-    async fn receive(&mut self, consumer: &mut Consumer) -> Result<Option<Delivery>, CallError> {
+    async fn receive(&mut self, channel: &Channel) -> Result<Option<Delivery>, CallError> {
         for _ in 0..SILENCES {
-            match timeout(SILENCE, consumer.next()).await {
-                Ok(Some(delivery)) => return Ok(Some(delivery?)),
-                Ok(None) => return Err(CallError::Lost("the broker ended the reading".into())),
+            match timeout(SILENCE, channel.next_delivery()).await {
+                Ok(delivery) => return delivery.map(Some),
                 Err(_) if self.depths.of(&self.queue).await? == 0 => return Ok(None),
                 Err(_) => {}
             }
@@ -200,11 +185,11 @@ impl Pass {
             return Ok(());
         };
         if !std::mem::replace(&mut page.transactional, true) {
-            self.link.call(page.channel.tx_select()).await?;
+            page.channel.select_transactions().await?;
         }
-        let ack = |tag: &u64| page.channel.basic_ack(*tag, BasicAckOptions::default());
-        self.link.call(try_join_all(tags.iter().map(ack))).await?;
-        self.link.call(page.channel.tx_commit()).await?;
+        page.channel
+            .settle(tags.iter().copied().map(Settlement::Ack));
+        page.channel.commit().await?;
         page.held -= tags.len() as u64;
         Ok(())
     }
@@ -220,13 +205,13 @@ impl Pass {
             self.give_back(page).await;
         }
         if let Some(lock) = self.lock {
-            lock.release(&self.link).await;
+            lock.release().await;
         }
     }
 
     /// The queue learns of a closed channel a little later, and pages must not overtake each other.
     async fn give_back(&mut self, page: Page) {
-        if !page.channel.status().connected() {
+        if !page.channel.is_open() {
             return;
         }
         let before = self.depths.of(&self.queue).await;
@@ -240,8 +225,8 @@ impl Pass {
         }
     }
 
-    /// `Link::close_channel` would give up sooner, and take the listeners' connection with it.
+    /// Giving back a full page can take a busy queue a while.
     async fn close(&self, page: &Page) -> Result<(), CallError> {
-        self.link.call(page.channel.close(200, "OK".into())).await
+        page.channel.close_within(6 * RETURN_TIME).await
     }
 }

@@ -10,10 +10,10 @@ use serde::de::{DeserializeSeed, Deserializer, Error as _, IntoDeserializer, Vis
 use super::access::{Entries, Items};
 use super::error::Error;
 use super::{Binding, boolean, children};
+use crate::config::duration;
 use crate::config::entry::Value;
 use crate::config::section::{Member, Section};
 use crate::config::{key, placeholder};
-use crate::duration;
 
 pub(super) struct Node<'b, 'a> {
     binding: &'b Binding<'b, 'a>,

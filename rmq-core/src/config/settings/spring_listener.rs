@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::reader::{Reader, Setting, latest};
 use super::values;
-use crate::duration;
+use crate::config::duration;
 
 const MAX_WAITS: u32 = 100;
 

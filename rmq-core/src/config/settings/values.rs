@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use crate::config::bind;
-use crate::duration;
+use crate::config::duration;
 
 pub(super) fn flag(text: &str) -> Result<bool, String> {
     bind::boolean(text).ok_or_else(|| "write true or false".to_owned())

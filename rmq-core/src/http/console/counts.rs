@@ -8,8 +8,8 @@ use tokio::time::{Instant, timeout};
 
 use super::Service;
 use crate::admin::sweep::Depths;
-use crate::connection::{CallError, Link};
-use crate::sync::lock;
+use crate::amqp::{CallError, Link};
+use crate::support::sync::lock;
 
 const FRESH_FOR: Duration = Duration::from_millis(500);
 /// The page does not wait longer than this for a slow broker, and gets the depths from before.

@@ -19,7 +19,7 @@ use crate::admin::report::{Filter, Survey, timestamp};
 use crate::admin::sweep::{Action, Sweep, Watch};
 use crate::listener::Container;
 use crate::message::{names, unique_id};
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 const SAMPLES_PER_GROUP: u64 = 50;
 /// Past this many bytes of samples, a group keeps only its first.

@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 
 use super::Console;
 use crate::admin::report::timestamp;
-use crate::duration;
+use crate::config::duration;
 use crate::http::health;
 use crate::listener::{Container, ListenerStatus};
 use crate::schedule::Runner;
-use crate::sync::lock;
-use crate::text::{LONGEST_ERROR, shorten};
+use crate::support::sync::lock;
+use crate::support::text::{LONGEST_ERROR, shorten};
 use crate::topology::{Binding, Topology};
 
 /// Of a listener's stuck calls, and of its blocked keys, the page lists this many.

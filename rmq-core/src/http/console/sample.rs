@@ -11,7 +11,7 @@ use crate::admin::DeadLetter;
 use crate::admin::report::{Facts, properties, text_body};
 use crate::listener::Plan;
 use crate::message::{Converters, Message};
-use crate::text::{LONGEST_ERROR, shorten, unless_panic};
+use crate::support::text::{LONGEST_ERROR, shorten, unless_panic};
 
 const LONGEST_BODY: usize = 16 << 10;
 const LONGEST_BINARY: usize = 512;

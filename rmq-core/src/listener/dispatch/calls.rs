@@ -5,8 +5,8 @@ use std::time::Duration;
 use slab::Slab;
 
 use super::{Command, Notice, SubscriptionId};
-use crate::clock::Time;
 use crate::message::{Envelope, Fingerprint};
+use crate::support::clock::Time;
 
 pub(super) struct Running {
     pub(super) since: Time,

@@ -3,7 +3,7 @@
 use super::subscription::{Phase, Subscription};
 use super::window::{BUDGET, Change, Load};
 use super::{ChannelCommand, Dispatcher, Order, SubscriptionId};
-use crate::clock::Time;
+use crate::support::clock::Time;
 
 impl Dispatcher {
     pub(super) fn subscription(&mut self, id: SubscriptionId) -> Option<&mut Subscription> {
@@ -50,11 +50,18 @@ impl Dispatcher {
         };
         match self.window.review(&load, now) {
             Some(Change::Resize(size)) => self.command_newest(ChannelCommand::Resize(size)),
-            // With one call at a time, what goes back must keep its order.
-            Some(Change::Resubscribe) if self.rules.concurrency == 1 => self.leave(Time::MAX),
-            Some(Change::Resubscribe) => self.leave(now),
+            Some(Change::Resubscribe) => self.resubscribe(now),
             None => {}
         }
+    }
+
+    pub(super) fn resubscribe(&mut self, now: Time) {
+        // With one call at a time, what goes back must keep its order.
+        self.leave(if self.rules.concurrency == 1 {
+            Time::MAX
+        } else {
+            now
+        });
     }
 
     /// Begins no more calls on the newest subscription, and gives up what waits by `until`.

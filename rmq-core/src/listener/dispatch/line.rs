@@ -8,9 +8,9 @@ use std::sync::Arc;
 use slab::Slab;
 
 use super::{Blocked, Id, SubscriptionId};
-use crate::clock::Time;
 use crate::message::Envelope;
 use crate::retry::Failure;
+use crate::support::clock::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum State {
@@ -157,6 +157,16 @@ impl Line {
     /// Those whose turn it is, in order.
     pub(super) fn next(&self) -> impl Iterator<Item = Id> {
         self.ready.iter().chain(&self.benched).copied()
+    }
+
+    pub(super) fn put_newest_before_redelivered(&mut self) {
+        if self
+            .ready
+            .front()
+            .is_some_and(|id| self[*id].envelope.redelivered())
+        {
+            self.ready.rotate_right(1);
+        }
     }
 
     pub(super) fn pop(&mut self) -> Option<Id> {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{Command, Id, QuarantineCommand};
-use crate::clock::Time;
 use crate::message::Fingerprint;
+use crate::support::clock::Time;
 
 /// Kept this long after its last use, so that a run of redeliveries needs only one.
 const LINGER: Duration = Duration::from_millis(250);
@@ -39,6 +39,12 @@ impl Marker {
         (self.state, self.asked) = (State::Asked(suspect), self.asked + 1);
         let mark = QuarantineCommand::Mark(self.asked, suspect.map(|(_, suspect)| suspect));
         commands.push(Command::Quarantine(mark));
+    }
+
+    pub(super) fn ask_again(&mut self, number: u64, commands: &mut Vec<Command>) {
+        if let (State::Asked(suspect), true) = (self.state, number == self.asked) {
+            self.ask(suspect, commands);
+        }
     }
 
     /// Takes the answer to a request, and gives the suspect whose turn it now is.

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use super::line::Held;
-use crate::clock::Time;
 use crate::message::Fingerprint;
 use crate::retry::Failure;
+use crate::support::clock::Time;
 
 /// Those that go to another replica are never asked for, so all are forgotten at this many.
 const MOST: usize = 65_536;

@@ -31,10 +31,11 @@ use memory::Memory;
 pub(crate) use protocol::*;
 use rate::Rate;
 use subscription::{Phase, Subscription};
+pub(crate) use window::BUDGET;
 use window::Window;
 
-use crate::clock::Time;
 use crate::retry::{Breaker, Evidence, Failure, Reason, Suspects};
+use crate::support::clock::Time;
 
 /// A listener that stops has this long to finish what it holds, and to give the rest back in order.
 const GRACE: Duration = Duration::from_millis(200);
@@ -127,6 +128,16 @@ impl Dispatcher {
         !self.paused
     }
 
+    /// Deliveries came faster than they could be taken in, and from one of this size on they were
+    /// not kept. Only a new subscription gets those again.
+    pub(crate) fn shed(&mut self, id: SubscriptionId, bytes: usize, now: Time) {
+        if self.is_open() && self.takes_messages(id) {
+            self.window.shed(bytes);
+            self.resubscribe(now);
+        }
+        self.step(now);
+    }
+
     /// The function is done with a message, which has only its reply to wait for.
     pub(crate) fn replying(&mut self, id: Id) {
         if self.line[id].state != State::Overtaken {
@@ -187,6 +198,11 @@ impl Dispatcher {
             }
         }
         self.step(now);
+    }
+
+    /// A request for a marker was set aside for another.
+    pub(crate) fn ask_again(&mut self, number: u64) {
+        self.marker.ask_again(number, &mut self.commands);
     }
 
     pub(crate) fn resized(&mut self, id: SubscriptionId, outcome: Resized, now: Time) {

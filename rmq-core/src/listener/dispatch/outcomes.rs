@@ -8,9 +8,9 @@ use super::{
     ChannelCommand, Command, Copy, Dispatcher, Id, Notice, QuarantineCommand, SubscriptionId,
     Verdict,
 };
-use crate::clock::Time;
 use crate::message::Fingerprint;
 use crate::retry::{Failure, Fate, Policy, Reason};
+use crate::support::clock::Time;
 
 /// From then on probes are too few to get through a wide window. Before, the queue keeps its order,
 /// so that good messages still follow a run of bad ones and show it for what it is.

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::clock::Time;
 use crate::message::{Envelope, Fingerprint};
 use crate::retry::{Failure, Fate, Outage, Policy};
+use crate::support::clock::Time;
 
 /// The options that a dispatcher goes by.
 #[derive(Clone, Debug)]

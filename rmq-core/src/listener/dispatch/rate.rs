@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use crate::clock::Time;
+use crate::support::clock::Time;
 
 const RECOUNT: Duration = Duration::from_millis(200);
 /// A count that is older than this is not acted on.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{ChannelCommand, Command, SubscriptionId, Verdict};
-use crate::clock::Time;
+use crate::support::clock::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Phase {

@@ -3,9 +3,9 @@
 use super::calls::Running;
 use super::line::{Held, State};
 use super::{Call, ChannelCommand, Command, Delivery, Dispatcher, Id, Order, SubscriptionId};
-use crate::clock::Time;
 use crate::message::Fingerprint;
 use crate::retry::Ruling;
+use crate::support::clock::Time;
 
 /// The `Ack`s that may be unused at once, unless `prefetch` is a number.
 const UNSETTLED: usize = 250;
@@ -72,6 +72,10 @@ impl Dispatcher {
             due = due.max(slot?);
         }
         self.wait_until(due, now)?;
+        // After a restart, the first to come back are those that were holding up their keys.
+        if self.breaker.is_open() && self.rules.order == Order::Keys {
+            self.line.put_newest_before_redelivered();
+        }
         let count = self.next_batch(now)?;
         let ids = (0..count).filter_map(|_| self.line.pop()).collect();
         self.begin_call(ids, None, now);

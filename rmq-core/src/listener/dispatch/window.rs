@@ -7,13 +7,15 @@
 use std::time::Duration;
 
 use super::{Resized, Rules, Traits};
-use crate::clock::Time;
+use crate::support::clock::Time;
 
 /// The most memory for messages that are not in a call. A window aims at half of it.
-pub(super) const BUDGET: usize = 64 << 20;
+pub(crate) const BUDGET: usize = 64 << 20;
 /// The most deliveries that speed alone calls for, beyond those in calls. An ordered listener
 /// starts with as many, because a single active consumer cannot be resized in place.
 const WIDE: usize = 4096;
+/// The same where nothing can be given back, as a new subscription would find the queue gone.
+const NARROW: usize = 250;
 /// Beside the round trip, the time for an ack to leave and for a busy queue to act on it.
 const TURNAROUND: Duration = Duration::from_millis(10);
 /// One step is at most this many times the last, in case the next messages are unlike the first.
@@ -141,6 +143,11 @@ impl Window {
         self.parts += (messages as f64 - self.parts) * 0.5;
     }
 
+    pub(super) fn shed(&mut self, bytes: usize) {
+        self.arrived(bytes, 1);
+        self.size = (self.fitting(BUDGET / 2).min(self.size / 2)).max(self.least);
+    }
+
     pub(super) fn returned(&mut self, messages: usize, took: Duration) {
         self.period.calls += 1;
         self.period.messages += messages;
@@ -231,7 +238,12 @@ impl Window {
             true => 0,
             false => (ahead / self.parts / self.batch as f64).ceil() as usize,
         };
-        let ahead = (batches * self.batch).min(WIDE.max(self.batch));
+        let most = if self.traits.auto_delete {
+            NARROW
+        } else {
+            WIDE
+        };
+        let ahead = (batches * self.batch).min(most.max(self.batch));
         (self.least + ahead).min(self.fitting(BUDGET / 2).max(self.least))
     }
 

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::config::duration;
 use crate::config::{Config, OptionValue};
-use crate::duration;
 
 /// Options as they were written, by name.
 pub(crate) type Written = BTreeMap<String, String>;

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use tokio::sync::oneshot;
 
 use crate::message::Message;
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 /// RabbitMQ's pseudo-queue: a reply to it goes straight to the channel that sent the request.
 pub(crate) const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";

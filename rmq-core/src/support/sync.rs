@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 /// Locks a mutex whose data every critical section leaves whole, so poison means nothing.
@@ -37,17 +38,35 @@ impl Drop for Counted {
 }
 
 /// Background tasks that all end when their owner does.
-#[derive(Clone, Default)]
-pub(crate) struct Tasks(CancellationToken);
+#[derive(Clone)]
+pub(crate) struct Tasks {
+    runtime: Handle,
+    end: CancellationToken,
+}
 
 impl Tasks {
+    pub(crate) fn on(runtime: &Handle) -> Self {
+        Self {
+            runtime: runtime.clone(),
+            end: CancellationToken::new(),
+        }
+    }
+
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.spawn_on(&self.runtime, task);
+    }
+
+    pub(crate) fn spawn_on(
+        &self,
+        runtime: &Handle,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) {
         // A token of its own keeps tasks from contending for one lock at every poll.
-        tokio::spawn(self.0.child_token().run_until_cancelled_owned(task));
+        runtime.spawn(self.end.child_token().run_until_cancelled_owned(task));
     }
 
     /// Drops every task at its next await, and any that is spawned later at once.
     pub(crate) fn abort(&self) {
-        self.0.cancel();
+        self.end.cancel();
     }
 }

@@ -1,15 +1,21 @@
 //! Keeps one connection up: dials every endpoint in turn, for ever, and hands out the live link.
 
+use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 
-use super::dial::Dialer;
-use super::link::Link;
-use crate::backoff::Backoff;
+use crate::amqp::{ChannelLimit, Dialer, Link};
+use crate::config::Endpoint;
 use crate::error::Error;
-use crate::sync::Tasks;
+use crate::support::backoff::Backoff;
+use crate::support::sync::Tasks;
+use crate::support::threads;
 use crate::telemetry::meters;
+
+/// How often a limit on channels that is in the way is tried again.
+const LIMIT_CHECK: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 enum State {
@@ -52,7 +58,7 @@ impl Connector {
         let shared = Arc::new(Shared {
             state: watch::Sender::new(State::Down { round: None }),
             wanted: Notify::new(),
-            supervisor: Tasks::default(),
+            supervisor: Tasks::on(threads::io()),
         });
         shared
             .supervisor
@@ -158,14 +164,29 @@ async fn supervise(connector: Connector, dialer: Arc<Dialer>, name: String) {
     let mut failures = Vec::new();
     let mut logged = String::new();
     let (reconnects, mut first) = (meters::reconnects(&name), true);
+    let limit = Arc::<ChannelLimit>::default();
     for endpoint in dialer.endpoints.iter().cycle() {
-        match dialer.dial(endpoint, &name).await {
-            Ok(link) => {
+        let dialled = dialer.dial(endpoint, &name, limit.clone()).await;
+        // There is one only if it has stalled, and then it stays until there is a fresh one.
+        let old = connector.current();
+        let live = match (dialled, old) {
+            (Ok(link), old) => {
                 tracing::info!(connection = name, "connected to {endpoint}");
                 reconnects.increment(u64::from(!std::mem::take(&mut first)));
                 let link = Arc::new(link);
                 connector.set(State::Up(link.clone()));
-                let why = link.watch().await;
+                old.inspect(|old| old.replaced.cancel());
+                Ok(link)
+            }
+            (Err(failure), old) => old.ok_or(failure),
+        };
+        match live {
+            Ok(link) => {
+                let why = tokio::select! {
+                    why = link.dead() => why,
+                    () = link.stalled.notified() => continue,
+                    never = test_limit(&dialer, endpoint, &name, &limit) => match never {},
+                };
                 if !connector.set(State::Down { round: None }) {
                     return;
                 }
@@ -190,5 +211,33 @@ async fn supervise(connector: Connector, dialer: Arc<Dialer>, name: String) {
             }
         }
         backoff.pause().await;
+    }
+}
+
+/// An account's limit covers all its connections, and other replicas may have gone since. Passing
+/// it costs a connection, so it is tried on one that carries nothing.
+async fn test_limit(
+    dialer: &Dialer,
+    endpoint: &Endpoint,
+    name: &str,
+    limit: &ChannelLimit,
+) -> Infallible {
+    const MOST_AT_ONCE: usize = 64;
+    loop {
+        tokio::time::sleep(LIMIT_CHECK).await;
+        if limit.was_reached()
+            && let Ok(link) = dialer.dial(endpoint, name, Arc::default()).await
+        {
+            let (link, mut channels) = (Arc::new(link), Vec::new());
+            while channels.len() < MOST_AT_ONCE
+                && let Ok(channel) = link.channel().await
+            {
+                channels.push(channel);
+            }
+            link.close().await;
+            // The broker must have counted them out again.
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            limit.raise(channels.len());
+        }
     }
 }

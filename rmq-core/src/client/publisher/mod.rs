@@ -6,27 +6,35 @@
 mod error;
 mod flight;
 mod lane;
-mod parcel;
+mod outgoing;
+mod packing;
+mod publish;
 mod replies;
+mod silence;
 
 use std::collections::HashMap;
+use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use flate2::Compression;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, timeout_at};
 
 pub use error::SendError;
-pub use parcel::Outgoing;
-use parcel::{Entry, Parcel};
+pub use outgoing::Outgoing;
+use publish::Publish;
 pub(crate) use replies::DIRECT_REPLY_TO;
 use replies::Replies;
+use silence::Silence;
 
-use crate::connection::{CallError, Connector, Link};
-use crate::message::size::FRAME_MAX;
-use crate::sync::{Tasks, lock};
+use super::Connector;
+use crate::amqp::{CallError, FRAME_MAX, Link};
+use crate::support::sync::{Tasks, lock};
+use crate::support::threads;
 use crate::topology::Topology;
 
+const SHUT_DOWN: &str = "the application has shut down";
 /// The bytes of messages that may be waiting or unconfirmed at once.
 const ROOM: usize = 64 << 20;
 /// What the smallest message counts as, which bounds their number at 8,192.
@@ -42,7 +50,8 @@ pub(crate) struct Publisher {
     declared_on: tokio::sync::Mutex<u64>,
     room: Arc<Semaphore>,
     /// By exchange: lanes for sends, then lanes for requests.
-    lanes: [Mutex<HashMap<String, mpsc::UnboundedSender<Entry>>>; 2],
+    lanes: [Mutex<HashMap<String, mpsc::UnboundedSender<Arc<Publish>>>>; 2],
+    silence: Silence,
     tasks: Tasks,
 }
 
@@ -56,7 +65,8 @@ impl Publisher {
             declared_on: tokio::sync::Mutex::new(0),
             room: Arc::new(Semaphore::new(ROOM)),
             lanes: Default::default(),
-            tasks: Tasks::default(),
+            silence: Silence::default(),
+            tasks: Tasks::on(threads::io()),
         }
     }
 
@@ -64,7 +74,6 @@ impl Publisher {
     pub(crate) async fn publish(self: &Arc<Self>, outgoing: Outgoing) -> Result<(), SendError> {
         self.submit(outgoing, Instant::now() + self.send_timeout)
             .await?
-            .outcome()
             .await
     }
 
@@ -79,70 +88,83 @@ impl Publisher {
         tokio::select! {
             biased;
             () = blocked => Err(SendError::OutcomeUnknown(self.trouble("it was interrupted"))),
-            sent = async { self.submit(outgoing, deadline).await?.outcome().await } => sent,
+            sent = async { self.submit(outgoing, deadline).await?.await } => sent,
         }
     }
 
-    /// Waits for room, then queues the message behind all submitted before for its exchange.
+    /// Waits for room, then queues the message behind all submitted before for its exchange. Gives
+    /// its outcome to await; dropping that withdraws the message, if it has not left yet.
     pub(crate) async fn submit(
         self: &Arc<Self>,
-        outgoing: Outgoing,
+        mut outgoing: Outgoing,
         deadline: Instant,
-    ) -> Result<Receipt<'_>, SendError> {
+    ) -> Result<impl Future<Output = Result<(), SendError>>, SendError> {
+        let Outgoing { message, .. } = &outgoing;
+        outgoing.packed = outgoing.packed
+            && message.body.len() <= packing::LARGEST_PART
+            && !message.is_compressed()
+            && !message.is_spring_batch();
+        // A batch is compressed whole. The thread of the lanes has no time for anything larger.
+        if outgoing.gzip && !outgoing.packed {
+            outgoing.message = outgoing.message.gzipped(Compression::fast());
+        }
         outgoing.check(FRAME_MAX).map_err(SendError::Invalid)?;
-        let headers = crate::message::size::header_frame(&outgoing.message.properties);
-        let size = (outgoing.message.body.len() + headers).clamp(LEAST_ROOM, ROOM) as u32;
+        let size = outgoing.message.size().clamp(LEAST_ROOM, ROOM) as u32;
         let room = match self.room.clone().try_acquire_many_owned(size) {
             Ok(room) => room,
             Err(_) => {
                 // Boxed, to keep a rare wait out of the future of every send.
                 let wait = timeout_at(deadline, self.room.clone().acquire_many_owned(size));
-                match Box::pin(wait).await {
-                    Ok(Ok(room)) => room,
-                    _ => {
-                        return Err(SendError::NotSent(
-                            self.trouble("too many sends are unconfirmed"),
-                        ));
-                    }
-                }
+                let full = || SendError::NotSent(self.trouble("too many sends are unconfirmed"));
+                Box::pin(wait)
+                    .await
+                    .ok()
+                    .and_then(Result::ok)
+                    .ok_or_else(full)?
             }
         };
-        let parcel = Arc::new(Parcel::new(outgoing));
-        let (sender, outcome) = oneshot::channel();
-        let entry = Entry {
-            parcel: parcel.clone(),
-            outcome: sender,
-            _room: room,
-            maybe_delivered: false,
-        };
-        self.enqueue(entry);
-        Ok(Receipt {
-            publisher: self,
-            parcel,
-            outcome,
-            deadline,
+        let publish = Withdraws(Publish::new(outgoing, room));
+        self.enqueue(publish.0.clone());
+        Ok(async move {
+            let Withdraws(publish) = &publish;
+            let outcome = timeout_at(deadline, poll_fn(|cx| publish.poll_outcome(cx))).await;
+            outcome.unwrap_or_else(|_| {
+                let silent = self.silence.report(Some(&publish.outgoing)).pop();
+                let why =
+                    silent.unwrap_or_else(|| self.trouble("the broker did not answer in time"));
+                Err(publish.abandon()(why))
+            })
         })
     }
 
-    fn enqueue(self: &Arc<Self>, entry: Entry) {
+    fn enqueue(self: &Arc<Self>, publish: Arc<Publish>) {
         let Outgoing {
             exchange, reply_by, ..
-        } = &entry.parcel.outgoing;
+        } = &publish.outgoing;
         let requests = reply_by.is_some();
         let mut lanes = lock(&self.lanes[usize::from(requests)]);
-        // A lane that has ended drops the entry, and its sender hears that it was not sent.
-        if let Some(lane) = lanes.get(exchange) {
-            let _ = lane.send(entry);
-            return;
+        let sent = match lanes.get(exchange) {
+            Some(lane) => lane.send(publish),
+            None => {
+                let (lane, inbox) = mpsc::unbounded_channel();
+                self.tasks
+                    .spawn(lane::Lane::new(self.clone(), exchange.clone(), requests, inbox).run());
+                lanes.entry(exchange.clone()).or_insert(lane).send(publish)
+            }
+        };
+        if let Err(unsent) = sent {
+            unsent.0.cut_short(SHUT_DOWN);
         }
-        let (lane, inbox) = mpsc::unbounded_channel();
-        self.tasks
-            .spawn(lane::Lane::new(self.clone(), exchange.clone(), requests, inbox).run());
-        let _ = lanes.entry(exchange.clone()).or_insert(lane).send(entry);
+    }
+
+    /// Each destination that does not confirm, in words.
+    #[cfg(feature = "http")]
+    pub(crate) fn silent(&self) -> Vec<String> {
+        self.silence.report(None)
     }
 
     /// Declares the application's topology, unless that has been done on this link.
-    pub(crate) async fn declare_once(&self, link: &Link) -> Result<(), CallError> {
+    pub(crate) async fn declare_once(&self, link: &Arc<Link>) -> Result<(), CallError> {
         let mut declared_on = self.declared_on.lock().await;
         if *declared_on == link.id() {
             return Ok(());
@@ -179,29 +201,11 @@ impl Publisher {
     }
 }
 
-/// A submitted message. Dropping this withdraws the message, if it has not left yet.
-pub(crate) struct Receipt<'a> {
-    publisher: &'a Publisher,
-    parcel: Arc<Parcel>,
-    outcome: oneshot::Receiver<Result<(), SendError>>,
-    deadline: Instant,
-}
+/// The sender's hold on a publish.
+struct Withdraws(Arc<Publish>);
 
-impl Receipt<'_> {
-    pub(crate) async fn outcome(mut self) -> Result<(), SendError> {
-        if let Ok(Ok(outcome)) = timeout_at(self.deadline, &mut self.outcome).await {
-            return outcome;
-        }
-        let why = self.publisher.trouble("the broker did not answer in time");
-        Err(match self.parcel.abandon() {
-            true => SendError::OutcomeUnknown(why),
-            false => SendError::NotSent(why),
-        })
-    }
-}
-
-impl Drop for Receipt<'_> {
+impl Drop for Withdraws {
     fn drop(&mut self) {
-        self.parcel.abandon();
+        self.0.abandon();
     }
 }

@@ -1,12 +1,20 @@
-//! The two connections that a template and its application share.
+//! The two connections that a template and its application share: reconnecting, and confirmed
+//! publishing.
+
+mod connector;
+mod delay;
+mod publisher;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+pub(crate) use connector::{Connector, Patience};
+pub(crate) use publisher::{DIRECT_REPLY_TO, Publisher};
+pub use publisher::{Outgoing, SendError};
+
+use crate::amqp::Dialer;
 use crate::config::{Settings, Target};
-use crate::connection::{Connector, Dialer};
 use crate::error::Error;
-use crate::publisher::Publisher;
 use crate::topology::Topology;
 
 pub(crate) struct Client {
@@ -16,7 +24,7 @@ pub(crate) struct Client {
     /// its acks included.
     pub(crate) consuming: Connector,
     /// The link on which delay queues were declared, and which levels for each destination.
-    pub(super) ladders: tokio::sync::Mutex<(u64, HashMap<String, u32>)>,
+    ladders: tokio::sync::Mutex<(u64, HashMap<String, u32>)>,
     #[cfg(feature = "embedded")]
     _broker: Option<rmq_broker::Broker>,
 }
@@ -29,9 +37,7 @@ impl Client {
         let (mut settings, mut broker) = (settings, None);
         #[cfg(feature = "embedded")]
         if let Target::Embedded = settings.target {
-            let started = rmq_broker::Broker::start()
-                .await
-                .map_err(|e| Error::Io(e.to_string()))?;
+            let started = start_broker(rmq_broker::Broker::builder()).await?;
             tracing::info!(
                 "started the embedded broker on {}; it keeps nothing",
                 started.addr()
@@ -76,4 +82,18 @@ impl Drop for Client {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+/// On a thread of rmq's, so that users' code that blocks its own does not silence the broker.
+#[cfg(feature = "embedded")]
+pub(crate) async fn start_broker(
+    builder: rmq_broker::Builder,
+) -> Result<rmq_broker::Broker, Error> {
+    let started = crate::support::threads::watch()
+        .spawn(builder.start())
+        .await;
+    let failed = |error: &dyn std::fmt::Display| Error::Io(error.to_string());
+    started
+        .map_err(|error| failed(&error))?
+        .map_err(|error| failed(&error))
 }

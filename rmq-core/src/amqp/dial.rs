@@ -7,27 +7,25 @@ use async_rs::{Runtime, Tokio};
 use lapin::uri::{AMQPAuthority, AMQPQueryString, AMQPScheme, AMQPUri, AMQPUserInfo};
 use lapin::{AsyncTcpStream, Connection, ConnectionProperties, ErrorKind};
 use tokio::net::TcpStream;
-use tokio_util::sync::CancellationToken;
 
-use super::inbound::{Returns, Screen};
-use super::link::{KillSwitch, Link};
-use super::transport::{Kit, Socket, Transport};
+use super::socket::{Socket, Stream};
+use super::transport::{Kit, Transport, quietly};
+use super::{ChannelLimit, FRAME_MAX, Link};
 use crate::config::{Endpoint, Settings};
-use crate::message::size::FRAME_MAX;
-use crate::sync::lock;
-use crate::text::Printable;
+use crate::support::sync::lock;
+use crate::support::text::Printable;
 
 /// Why an attempt failed.
 #[derive(Clone, Debug)]
-pub(super) struct DialError {
-    pub(super) text: String,
+pub(crate) struct DialError {
+    pub(crate) text: String,
     /// The peer said no, or is not what it should be, so waiting is unlikely to help.
-    pub(super) refused: bool,
+    pub(crate) refused: bool,
 }
 
 /// Knows where the brokers are and how to log in.
 pub(crate) struct Dialer {
-    pub(super) endpoints: Vec<Endpoint>,
+    pub(crate) endpoints: Vec<Endpoint>,
     settings: Settings,
 }
 
@@ -46,9 +44,15 @@ impl Dialer {
         })
     }
 
-    pub(super) async fn dial(&self, endpoint: &Endpoint, name: &str) -> Result<Link, DialError> {
-        let attempt =
-            tokio::time::timeout(self.settings.connect_timeout, self.open(endpoint, name));
+    /// The link's socket and heartbeats are driven by the runtime that this is called on.
+    pub(crate) async fn dial(
+        &self,
+        endpoint: &Endpoint,
+        name: &str,
+        limit: Arc<ChannelLimit>,
+    ) -> Result<Link, DialError> {
+        let attempt = self.open(endpoint, name, limit);
+        let attempt = tokio::time::timeout(self.settings.connect_timeout, attempt);
         let timed_out =
             || io::Error::new(io::ErrorKind::TimedOut, "no answer in rmq.connect-timeout");
         let result = attempt.await.unwrap_or_else(|_| Err(timed_out().into()));
@@ -75,16 +79,19 @@ impl Dialer {
         })
     }
 
-    async fn open(&self, endpoint: &Endpoint, name: &str) -> lapin::Result<Link> {
+    async fn open(
+        &self,
+        endpoint: &Endpoint,
+        name: &str,
+        limit: Arc<ChannelLimit>,
+    ) -> lapin::Result<Link> {
         let tcp = TcpStream::connect((endpoint.host.as_str(), endpoint.port)).await?;
         tcp.set_nodelay(true)?;
-        let tcp = tcp.into_std()?;
+        let (stream, socket) = (self.secure(endpoint, tcp).await?, Arc::<Socket>::default());
         // From here on, dropping this future shuts the socket and so ends lapin's thread.
-        let switch = KillSwitch::new(tcp.try_clone()?, CancellationToken::new());
-        let socket = self.secure(endpoint, TcpStream::from_std(tcp)?).await?;
-        let returns = Arc::<Returns>::default();
-        let transport = Transport::new(socket, Screen::new(returns.clone()), switch.guard());
-        let transport = Mutex::new(Some(transport));
+        let kill = socket.dead.clone().drop_guard();
+        tokio::spawn(socket.clone().drive(stream));
+        let transport = Mutex::new(Some(Transport::new(socket.clone())));
         let connection = Connection::connector(
             self.uri(endpoint),
             Runtime::new(Kit(Tokio::current())),
@@ -94,10 +101,10 @@ impl Dialer {
             },
             ConnectionProperties::default().with_connection_name(name.into()),
         );
-        Ok(Link::new(connection.await?, switch, returns))
+        Ok(Link::new(quietly(connection).await?, socket, limit, kill))
     }
 
-    async fn secure(&self, endpoint: &Endpoint, tcp: TcpStream) -> io::Result<Box<dyn Socket>> {
+    async fn secure(&self, endpoint: &Endpoint, tcp: TcpStream) -> io::Result<Box<dyn Stream>> {
         match endpoint.tls {
             false => Ok(Box::new(tcp)),
             #[cfg(feature = "tls")]

@@ -1,14 +1,15 @@
 //! Readdresses a delayed message to the ladder of delay queues, declaring what it needs.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
 use super::Client;
-use crate::backoff::Backoff;
-use crate::connection::{CallError, Link};
-use crate::message::size::FRAME_MAX;
-use crate::publisher::{Outgoing, SendError};
+use crate::amqp::FRAME_MAX;
+use crate::amqp::{CallError, Link, Property};
+use crate::client::{Outgoing, SendError};
+use crate::support::backoff::Backoff;
 use crate::topology::delay::Ladder;
 use crate::topology::{Topology, exchange_exists, queue_exists};
 
@@ -25,11 +26,11 @@ impl Client {
         let deadline = Instant::now() + self.settings.send_timeout;
         let outgoing = self.delayed(outgoing, delay, deadline).await?;
         let receipt = self.publisher.submit(outgoing, deadline).await?;
-        self.note_delayed(receipt.outcome().await).await
+        self.note_delayed(receipt.await).await
     }
 
     /// If the delay queues have been deleted, the next send declares them again.
-    pub(super) async fn note_delayed(
+    pub(crate) async fn note_delayed(
         &self,
         outcome: Result<(), SendError>,
     ) -> Result<(), SendError> {
@@ -39,14 +40,14 @@ impl Client {
         outcome
     }
 
-    pub(super) async fn delayed(
+    pub(crate) async fn delayed(
         &self,
         outgoing: Outgoing,
         delay: Duration,
         deadline: Instant,
     ) -> Result<Outgoing, SendError> {
         let invalid = |why: &str| Err(SendError::Invalid(why.into()));
-        if outgoing.message.properties.expiration().is_some() {
+        if outgoing.message.raw(Property::Expiration).is_some() {
             return invalid("a ttl would end its delay early; use one or the other");
         } else if outgoing.reply_by.is_some() {
             return invalid("a request cannot be delayed");
@@ -68,7 +69,7 @@ impl Client {
             }
         }
         let (exchange, headers) = (ladder.entrance(), ladder.headers().collect::<Vec<_>>());
-        let message = outgoing.message.with_headers(headers);
+        let message = outgoing.message.with_headers(&headers);
         Ok(Outgoing {
             exchange,
             message,
@@ -106,7 +107,11 @@ impl Client {
 }
 
 /// Routing happens when the message is due, so its destination is all that can be checked now.
-async fn declare(link: &Link, outgoing: &Outgoing, ladder: &Topology) -> Result<(), CallError> {
+async fn declare(
+    link: &Arc<Link>,
+    outgoing: &Outgoing,
+    ladder: &Topology,
+) -> Result<(), CallError> {
     match outgoing.exchange.as_str() {
         "" => queue_exists(link, &outgoing.routing_key).await.map(drop)?,
         exchange => exchange_exists(link, exchange).await?,
