@@ -42,12 +42,12 @@ pub async fn delete(channel: &Channel, queue: &str) -> Result<()> {
     Ok(())
 }
 
-async fn subscribe(channel: &Channel, queue: &str) -> Result<Consumer> {
+async fn subscribe(channel: &Channel, queue: &str, prefetch: u16) -> Result<Consumer> {
     let options = BasicConsumeOptions {
         no_ack: queue == DIRECT_REPLY_TO,
         ..Default::default()
     };
-    channel.basic_qos(PREFETCH, Default::default()).await?;
+    channel.basic_qos(prefetch, Default::default()).await?;
     Ok(channel
         .basic_consume(queue.into(), "".into(), options, Default::default())
         .await?)
@@ -83,7 +83,8 @@ async fn send(
 
 pub async fn consume(run: &Run, ack_every: u64) -> Result<Measurement> {
     let (channel, arrivals) = (open(&run.url, false).await?, Arrivals::expect(run.count));
-    let mut consumer = subscribe(&channel, QUEUE).await?;
+    let ack_every = ack_every.min(u64::from(run.prefetch()) / 4);
+    let mut consumer = subscribe(&channel, QUEUE, run.prefetch()).await?;
     loop {
         let delivery = consumer.next().await.context("the consumer ended")??;
         let last = arrivals.note(serde_json::from_slice::<Order>(&delivery.data)?.id);
@@ -114,7 +115,13 @@ pub async fn publish(run: &Run, at_once: usize, like_rmq: bool) -> Result<Measur
                 .with_message_id(format!("{id:036}").into())
                 .with_timestamp(1_800_000_000);
         }
-        send(channel, QUEUE, &Order::new(id, run.size), properties).await
+        send(
+            channel,
+            QUEUE,
+            &Order::new(id, if id < run.small_first { 250 } else { run.size }),
+            properties,
+        )
+        .await
     };
     if at_once == 1 {
         return one_at_a_time(run.count, publish).await;
@@ -132,7 +139,7 @@ pub async fn publish(run: &Run, at_once: usize, like_rmq: bool) -> Result<Measur
 /// side waits for that before it goes on, but the server does before it acks.
 pub async fn request(run: &Run, confirms: bool) -> Result<Measurement> {
     let (server, count) = (open(&run.url, confirms).await?, run.count);
-    let mut requests = subscribe(&server, QUEUE).await?.take(count);
+    let mut requests = subscribe(&server, QUEUE, PREFETCH).await?.take(count);
     let serve = tokio::spawn(async move {
         while let Some(request) = requests.try_next().await? {
             let (asked, order) = (&request.properties, serde_json::from_slice(&request.data)?);
@@ -153,7 +160,7 @@ pub async fn request(run: &Run, confirms: bool) -> Result<Measurement> {
         anyhow::Ok(server.close(200, "OK".into()).await?)
     });
     let client = &open(&run.url, confirms).await?;
-    let replies = &Mutex::new(subscribe(client, DIRECT_REPLY_TO).await?);
+    let replies = &Mutex::new(subscribe(client, DIRECT_REPLY_TO, PREFETCH).await?);
     let ask = |id: usize| async move {
         let properties = persistent()
             .with_reply_to(DIRECT_REPLY_TO.into())
@@ -191,7 +198,9 @@ pub async fn send_to_handler(run: &Run) -> Result<Measurement> {
         mpsc::unbounded_channel(),
         run.size,
     );
-    let mut deliveries = subscribe(&consuming, QUEUE).await?.take(run.count);
+    let mut deliveries = subscribe(&consuming, QUEUE, PREFETCH)
+        .await?
+        .take(run.count);
     let handle = tokio::spawn(async move {
         while let Some(delivery) = deliveries.try_next().await? {
             sender.send(serde_json::from_slice::<Order>(&delivery.data)?.age())?;

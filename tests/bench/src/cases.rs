@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::measure::PREFETCH;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Handler {
     Note,
@@ -10,6 +12,29 @@ pub enum Handler {
     /// Sleeps 10 ms, but fails for one customer in a thousand until the others are done.
     StickOneKey,
     FailATenth,
+    /// Takes 100 at once.
+    Batch,
+    ManualAck,
+}
+
+/// What rmq is asked for beyond its defaults.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Feature {
+    None,
+    Packed,
+    Gzip,
+    Tls,
+    TenHeaders,
+    Interceptor,
+    MetricsAndTraces,
+    Delay,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Command {
+    Send,
+    Export,
+    Replay,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -31,7 +56,8 @@ pub enum Work {
     LapinPublish { at_once: usize, like_rmq: bool },
     LapinRequest { confirms: bool },
     LapinSendToHandler,
-    Amqprs,
+    Amqprs { ack_every: u64 },
+    Command(Command),
     RustStream { workers: u16 },
     Load(Shape),
     TestKit,
@@ -43,11 +69,12 @@ impl Work {
         use Work::*;
         let consumes = matches!(
             self,
-            Listener { .. } | LapinConsume { .. } | Amqprs | RustStream { .. }
+            Listener { .. } | LapinConsume { .. } | Amqprs { .. } | RustStream { .. }
         );
+        let fills = matches!(self, Command(command) if command != self::Command::Export);
         (
             consumes,
-            matches!(self, Send { .. } | SendAll | LapinPublish { .. }),
+            fills || matches!(self, Send { .. } | SendAll | LapinPublish { .. }),
         )
     }
 }
@@ -62,15 +89,30 @@ pub struct Run {
     pub quorum: bool,
     pub on_rmq_broker: bool,
     pub url: String,
+    pub feature: Feature,
     /// Options of the listener.
     pub options: Vec<(String, String)>,
     /// Added by a proxy, in milliseconds.
     pub round_trip: Option<u64>,
     /// RabbitMQ is killed and started again once the queue is full.
     pub after_crash: bool,
+    /// How many of the first messages are of 250 bytes, whatever the size.
+    pub small_first: usize,
 }
 
 impl Run {
+    /// For a loop that is written by hand.
+    pub fn prefetch(&self) -> u16 {
+        let stated = self.options.iter().find(|(name, _)| name == "prefetch");
+        stated
+            .and_then(|(_, count)| count.parse().ok())
+            .unwrap_or(PREFETCH)
+    }
+
+    fn using(self, feature: Feature) -> Self {
+        Self { feature, ..self }
+    }
+
     fn with(mut self, option: &str, value: impl ToString) -> Self {
         self.options.push((option.into(), value.to_string()));
         self
@@ -83,19 +125,47 @@ pub struct Case {
     pub runs: Vec<Run>,
 }
 
+impl Case {
+    /// Whether its calls sleep, so that one round is like the next.
+    pub fn is_steady(&self) -> bool {
+        let sleeps = |run: &Run| {
+            matches!(
+                run.work,
+                Work::Listener {
+                    handler: Handler::Sleep(_) | Handler::StickOneKey,
+                    ..
+                }
+            )
+        };
+        self.runs.iter().all(sleeps)
+    }
+}
+
 fn case(title: &str, count: usize, size: usize, contenders: &[(&str, Work)]) -> Case {
     let (quorum, on_rmq_broker) = (title.contains("quorum"), title.contains("rmq-broker"));
+    let packed = |name: &str| name.ends_with("packed");
+    // Wide, but within 64 MB.
+    let tuned = |name: &str| {
+        name.ends_with("tuned")
+            .then(|| ("prefetch".into(), (64_000_000 / size).min(4000).to_string()))
+    };
     let run = |(name, work): &(&str, Work)| Run {
         name: (*name).into(),
         work: *work,
-        count,
+        count: if packed(name) { 10 * count } else { count },
         size,
         quorum,
         on_rmq_broker,
         url: String::new(),
-        options: Vec::new(),
+        feature: if packed(name) {
+            Feature::Packed
+        } else {
+            Feature::None
+        },
+        options: tuned(name).into_iter().collect(),
         round_trip: None,
         after_crash: false,
+        small_first: 0,
     };
     Case {
         title: title.into(),
@@ -110,13 +180,29 @@ pub fn all() -> Vec<Case> {
         handler,
     };
     let consumers = [
-        ("lapin, an ack per 64", LapinConsume { ack_every: 64 }),
+        ("lapin, tuned", LapinConsume { ack_every: 512 }),
         ("#[listener], concurrency 1", listener(1, Handler::Note)),
         ("#[listener], concurrency 16", listener(16, Handler::Note)),
-        ("amqprs, an ack per 64", Amqprs),
-        ("lapin, an ack each", LapinConsume { ack_every: 1 }),
-        ("RustStream, 1 worker", RustStream { workers: 1 }),
-        ("RustStream, 16 workers", RustStream { workers: 16 }),
+        ("amqprs, tuned", Amqprs { ack_every: 512 }),
+        (
+            "lapin, prefetch 250, an ack each",
+            LapinConsume { ack_every: 1 },
+        ),
+        (
+            "RustStream, prefetch 250, 16 workers",
+            RustStream { workers: 16 },
+        ),
+        ("#[listener], packed", listener(1, Handler::Note)),
+    ];
+    let on_own_broker = [
+        consumers[3],
+        (
+            "amqprs, prefetch 250, an ack per 64",
+            Amqprs { ack_every: 64 },
+        ),
+        consumers[0],
+        consumers[1],
+        consumers[2],
     ];
     let publishers = |at_once| {
         [
@@ -129,32 +215,35 @@ pub fn all() -> Vec<Case> {
             ),
             ("convert_and_send", Send { at_once }),
             ("convert_and_send_all", SendAll),
+            (
+                "lapin, mandatory, with id and time",
+                LapinPublish {
+                    at_once,
+                    like_rmq: true,
+                },
+            ),
+            ("convert_and_send, packed", Send { at_once }),
+            ("convert_and_send_all, packed", SendAll),
         ]
-    };
-    let like_rmq = LapinPublish {
-        at_once: 1000,
-        like_rmq: true,
     };
     let failures = [
         ("no failures", listener(1, Handler::Note)),
         ("the good nine tenths", listener(1, Handler::FailATenth)),
     ];
     let requesters = [
-        ("lapin, no confirms", LapinRequest { confirms: false }),
         ("lapin, confirms", LapinRequest { confirms: true }),
         ("convert_send_and_receive", Request),
+        ("lapin, no confirms", LapinRequest { confirms: false }),
     ];
     let mut cases = vec![
         case("consume", 100_000, 250, &consumers),
+        case("consume from rmq-broker", 500_000, 250, &on_own_broker),
+        case("publish, 1,000 at once", 100_000, 250, &publishers(1000)),
         case(
-            "publish, 1,000 at once",
-            100_000,
+            "publish to rmq-broker, 1,000 at once",
+            500_000,
             250,
-            &[
-                &publishers(1000)[..],
-                &[("lapin, mandatory, with id and time", like_rmq)],
-            ]
-            .concat(),
+            &publishers(1000)[..3],
         ),
         case(
             "latency of one send at a time",
@@ -189,21 +278,21 @@ pub fn all() -> Vec<Case> {
             "4 KB, published 1,000 at once",
             30_000,
             4096,
-            &publishers(1000),
+            &publishers(1000)[..3],
         ),
         case("1 MB, consumed", 500, 1_000_000, &consumers[..2]),
         case(
             "1 MB, published 32 at once",
             500,
             1_000_000,
-            &publishers(32),
+            &publishers(32)[..3],
         ),
         case("quorum queue, consumed", 50_000, 250, &consumers[..2]),
         case(
             "quorum queue, published 1,000 at once",
             50_000,
             250,
-            &publishers(1000),
+            &publishers(1000)[..3],
         ),
         case(
             "test kit: start, four attempts, stop, in a debug build",
@@ -224,7 +313,7 @@ pub fn all() -> Vec<Case> {
             .extend(case("", 500 * usize::from(concurrency), 250, &[contender]).runs);
     }
     cases.push(scaling);
-    cases.extend(windows().chain(bad_days()));
+    cases.extend(windows().chain(bad_days()).chain(features()));
     for size in [16, 250] {
         let brokers = [
             ("RabbitMQ", Load(Shape::EndToEnd)),
@@ -317,7 +406,13 @@ fn bad_days() -> impl Iterator<Item = Case> {
         ),
         (
             "memory for 250 bodies of 10 MB",
-            vec![quick("#[listener]", 250, 10_000_000)],
+            vec![
+                quick("alone", 250, 10_000_000),
+                Run {
+                    small_first: 20_000,
+                    ..quick("after 20,000 small ones", 20_250, 10_000_000)
+                },
+            ],
         ),
         ("order, with a handler of 10 ms", order),
     ];
@@ -325,4 +420,47 @@ fn bad_days() -> impl Iterator<Item = Case> {
         title: title.into(),
         runs,
     })
+}
+
+/// Each feature beside the same work without it.
+fn features() -> impl Iterator<Item = Case> {
+    use Feature::*;
+    let shared = [
+        ("defaults", None),
+        ("TLS", Tls),
+        ("ten headers", TenHeaders),
+        ("an interceptor", Interceptor),
+        ("metrics and traces", MetricsAndTraces),
+        ("gzip", Gzip),
+    ];
+    [(250, 50_000), (4096, 20_000)]
+        .into_iter()
+        .flat_map(move |(size, count)| {
+            let one = |name: &str, work| case("", count, size, &[(name, work)]).runs.remove(0);
+            let listen = |name, handler| listening(name, count, size, 1, handler);
+            let listeners =
+                shared.map(|(name, feature)| listen(name, Handler::Note).using(feature));
+            let handlers = [
+                listen("batches of 100", Handler::Batch),
+                listen("manual acks", Handler::ManualAck),
+            ];
+            let send = |(name, feature)| one(name, Work::Send { at_once: 1000 }).using(feature);
+            let commands = [
+                ("rmq send", Command::Send),
+                ("rmq dead export", Command::Export),
+                ("rmq dead replay", Command::Replay),
+            ];
+            let senders = shared.into_iter().chain([("a delay", Delay)]).map(send);
+            [
+                Case {
+                    title: format!("features of a listener, {size} B"),
+                    runs: listeners.into_iter().chain(handlers).collect(),
+                },
+                Case {
+                    title: format!("features of sending, {size} B"),
+                    runs: (senders.chain(commands.map(|(name, c)| one(name, Work::Command(c)))))
+                        .collect(),
+                },
+            ]
+        })
 }

@@ -10,9 +10,9 @@ use lapin::types::{AMQPValue, FieldTable};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
-use crate::cases::{self, Case, Run, Work};
+use crate::cases::{self, Case, Feature, Run, Work};
 use crate::measure::{Measurement, QUEUE};
-use crate::{by_hand, distant};
+use crate::{by_hand, distant, tls, with_rmq};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const PORT: &str = "25500";
@@ -29,20 +29,39 @@ pub async fn run(words: &[String]) -> Result<()> {
 
 /// Acts on the private node.
 async fn rabbitmq(action: &str) -> Result<String> {
-    output(Command::new("bash").args([&format!("{ROOT}/.ci/rabbitmq"), action, PORT])).await
+    let configuration = if action == "start" {
+        tls::configuration()?
+    } else {
+        String::new()
+    };
+    output(Command::new("bash").args([
+        &format!("{ROOT}/.ci/rabbitmq"),
+        action,
+        PORT,
+        &configuration,
+    ]))
+    .await
 }
 
 async fn run_cases(words: &[String], url: &str) -> Result<()> {
-    let rounds: usize = std::env::var("BENCH_ROUNDS").map_or(Ok(5), |rounds| rounds.parse())?;
+    let rounds: usize = std::env::var("BENCH_ROUNDS").map_or(Ok(3), |rounds| rounds.parse())?;
     let wanted =
         |case: &Case| words.is_empty() || words.iter().any(|word| case.title.contains(word));
     for case in cases::all().into_iter().filter(wanted) {
-        if std::env::var("BENCH_URL").is_ok() && case.runs.iter().any(|run| run.after_crash) {
-            println!("\n{} is left out, as it kills its broker", case.title);
+        if std::env::var("BENCH_URL").is_ok()
+            && case
+                .runs
+                .iter()
+                .any(|run| run.after_crash || run.feature == Feature::Tls)
+        {
+            println!(
+                "\n{} is left out, as it needs a broker of its own",
+                case.title
+            );
             continue;
         }
         let mut results = vec![Vec::new(); case.runs.len()];
-        for round in 0..rounds {
+        for round in 0..if case.is_steady() { 1 } else { rounds } {
             // Each round starts with another contender, so none always follows the same one.
             for index in (0..case.runs.len()).map(|index| (index + round) % case.runs.len()) {
                 let run = Run {
@@ -103,7 +122,14 @@ async fn turn(mut run: Run) -> Result<Measurement> {
     };
     declare(&channel).await?;
     let (full_before, full_after) = run.work.queue_is_full();
-    if full_before {
+    if full_before
+        && matches!(
+            run.feature,
+            Feature::Packed | Feature::Gzip | Feature::TenHeaders
+        )
+    {
+        with_rmq::send_all(&run).await?;
+    } else if full_before {
         by_hand::publish(&run, (32_000_000 / run.size).min(1000), false).await?;
     }
     if run.after_crash {
@@ -131,10 +157,20 @@ async fn turn(mut run: Run) -> Result<Measurement> {
             .unwrap_or_default(),
     )?;
 
-    let (left, expected) = (
-        declare(&channel).await?.message_count() as usize,
-        if full_after { run.count } else { 0 },
-    );
+    let expected = if full_after { run.count } else { 0 };
+    let mut left = declare(&channel).await?.message_count() as usize;
+    if full_after && run.feature == Feature::Packed {
+        // Only a listener can tell how many messages the batches hold.
+        with_rmq::listen(&run, 1, cases::Handler::Note).await?;
+        left = run.count;
+    }
+    for _ in (0..600).filter(|_| run.feature == Feature::Delay) {
+        left = declare(&channel).await?.message_count() as usize;
+        if left == expected {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
     ensure!(
         left == expected,
         "{left} messages are in the queue, not {expected}"
@@ -190,6 +226,9 @@ fn print(case: &Case, results: &[Vec<Measurement>]) {
     for (index, (run, rounds)) in case.runs.iter().zip(results).enumerate() {
         let cell = |(heading, read): &Column| {
             let value = median(rounds.iter().map(read));
+            if value == 0.0 {
+                return String::new();
+            }
             let value = format!(
                 "{value:.*}",
                 usize::from(value < 100.0 && *heading != "threads")

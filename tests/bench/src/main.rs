@@ -3,25 +3,38 @@
 //! usage: rmq-bench [WORD...], to run the cases whose title has one of the words.
 //!
 //! `BENCH_URL` names a RabbitMQ to use instead of a private one, and `BENCH_ROUNDS` replaces the
-//! five rounds.
+//! three rounds.
 
 mod by_hand;
 mod cases;
+mod command;
 mod distant;
 mod driver;
 mod load;
 mod measure;
 mod peers;
+mod tls;
 mod with_rmq;
 
+use std::process::ExitCode;
+
 use anyhow::Result;
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use cases::{Run, Work};
+use cases::{Feature, Run, Work};
+
+fn main() -> Result<ExitCode> {
+    match std::env::var_os(command::AS_RMQ) {
+        Some(_) => Ok(rmq_core::cli::main()),
+        None => bench().map(|()| ExitCode::SUCCESS),
+    }
+}
 
 #[tokio::main]
-async fn main() -> Result<()> {
+async fn bench() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match &arguments[..] {
         [flag, run] if flag == "--run" => contend(serde_json::from_str(run)?).await,
@@ -41,9 +54,15 @@ async fn main() -> Result<()> {
 async fn contend(run: Run) -> Result<()> {
     // What `App::run` installs, for every contender alike.
     let filter: Targets = "info,lapin=off,rmq_spans=off".parse()?;
-    tracing_subscriber::registry()
-        .with(tracing_subscriber::fmt::layer().with_filter(filter))
-        .init();
+    let log =
+        tracing_subscriber::registry().with(tracing_subscriber::fmt::layer().with_filter(filter));
+    if run.feature == Feature::MetricsAndTraces {
+        let tracer = SdkTracerProvider::builder().build().tracer("bench");
+        log.with(tracing_opentelemetry::layer().with_tracer(tracer))
+            .init();
+    } else {
+        log.init();
+    }
     // Work on the thread of `main` would pay for a thread switch at every wake-up.
     let measured = tokio::spawn(async move {
         match run.work {
@@ -62,7 +81,8 @@ async fn contend(run: Run) -> Result<()> {
             }
             Work::LapinRequest { confirms } => by_hand::request(&run, confirms).await,
             Work::LapinSendToHandler => by_hand::send_to_handler(&run).await,
-            Work::Amqprs => peers::amqprs(&run).await,
+            Work::Amqprs { ack_every } => peers::amqprs(&run, ack_every).await,
+            Work::Command(which) => command::time(&run, which).await,
             Work::RustStream { workers } => peers::ruststream(&run, workers).await,
             Work::Load(shape) => {
                 tokio::task::spawn_blocking(move || load::run(&run, shape)).await?

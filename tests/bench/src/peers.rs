@@ -10,14 +10,14 @@ use ruststream_lapin::prelude::*;
 use crate::cases::Run;
 use crate::measure::{Arrivals, Measurement, Order, PREFETCH, QUEUE};
 
-pub async fn amqprs(run: &Run) -> Result<Measurement> {
+pub async fn amqprs(run: &Run, ack_every: u64) -> Result<Measurement> {
     let connection = Connection::open(&run.url.trim_end_matches("/%2f").try_into()?).await?;
     let (channel, arrivals) = (
         connection.open_channel(None).await?,
         Arrivals::expect(run.count),
     );
     channel
-        .basic_qos(BasicQosArguments::new(0, PREFETCH, false))
+        .basic_qos(BasicQosArguments::new(0, run.prefetch(), false))
         .await?;
     let (_, mut deliveries) = channel
         .basic_consume_rx(BasicConsumeArguments::new(QUEUE, ""))
@@ -29,7 +29,7 @@ pub async fn amqprs(run: &Run) -> Result<Measurement> {
             .zip(message.content)
             .context("half a message")?;
         let last = arrivals.note(serde_json::from_slice::<Order>(&body)?.id);
-        if last || deliver.delivery_tag() % 64 == 0 {
+        if last || deliver.delivery_tag() % ack_every == 0 {
             channel
                 .basic_ack(BasicAckArguments::new(deliver.delivery_tag(), true))
                 .await?;

@@ -5,14 +5,76 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use rmq_core::Sending;
 use rmq_core::prelude::*;
 use tokio::sync::mpsc;
 
-use crate::cases::{Handler, Run};
+use crate::cases::{Feature, Handler, Run};
 use crate::measure::{Arrivals, Measurement, Order, QUEUE, Stopwatch, one_at_a_time, paced};
+use crate::tls;
 
 fn app(run: &Run) -> App {
-    App::new().set("rmq.url", &run.url)
+    let app = App::new().set("rmq.url", &run.url);
+    match run.feature {
+        Feature::Tls => app
+            .set("rmq.url", tls::URL)
+            .set("rmq.tls.ca", tls::file("ca")),
+        Feature::Interceptor => app.interceptor(PassOn).send_interceptor(PassOn),
+        Feature::MetricsAndTraces => app.set("rmq.http", 0),
+        _ => app,
+    }
+}
+
+struct PassOn;
+
+#[async_trait]
+impl Interceptor for PassOn {
+    async fn intercept(&self, _: &Envelope, next: Next<'_>) -> HandlerResult {
+        next.run().await
+    }
+}
+
+#[async_trait]
+impl SendInterceptor for PassOn {
+    async fn intercept(&self, outgoing: Outgoing, next: SendNext<'_>) -> Result<(), SendError> {
+        next.run(outgoing).await
+    }
+}
+
+async fn template(run: &Run) -> Result<(RunningApp, RabbitTemplate)> {
+    let app = app(run).start().await?;
+    let rabbit = match run.feature {
+        Feature::Packed => app.rabbit().packed(),
+        Feature::Gzip => app.rabbit().gzip(),
+        _ => app.rabbit(),
+    };
+    Ok((app, rabbit))
+}
+
+fn with_options<'a, T>(run: &Run, send: Sending<'a, T>) -> Sending<'a, T> {
+    const NAMES: [&str; 10] = [
+        "a", "bb", "ccc", "tenant", "region", "locale", "user", "source", "version", "flow",
+    ];
+    match run.feature {
+        Feature::TenHeaders => {
+            (NAMES.into_iter()).fold(send, |send, name| send.header(name, "some value"))
+        }
+        Feature::Delay => send.delay(Duration::from_millis(1024)),
+        _ => send,
+    }
+}
+
+#[listener(id = "l", queue = QUEUE, batch = 100)]
+async fn note_all(orders: Vec<Order>, arrivals: State<Arrivals>) {
+    for order in orders {
+        arrivals.note(order.id);
+    }
+}
+
+#[listener(id = "l", queue = QUEUE, ack = "manual")]
+async fn note_and_ack(order: Order, ack: Ack, arrivals: State<Arrivals>) {
+    arrivals.note(order.id);
+    ack.ack();
 }
 
 #[listener(id = "l", queue = QUEUE)]
@@ -62,7 +124,7 @@ pub async fn listen(run: &Run, concurrency: u16, handler: Handler) -> Result<Mea
     let failures = match handler {
         Handler::FailATenth => run.count / 10,
         Handler::StickOneKey => run.count / 1000,
-        Handler::Note | Handler::Sleep(_) => 0,
+        _ => 0,
     };
     let (good, retried) = (
         Arc::new(
@@ -81,6 +143,8 @@ pub async fn listen(run: &Run, concurrency: u16, handler: Handler) -> Result<Mea
     let app = match handler {
         Handler::Note => app.register(note),
         Handler::Sleep(millis) => app.state(Duration::from_millis(millis)).register(sleep),
+        Handler::Batch => app.register(note_all),
+        Handler::ManualAck => app.register(note_and_ack),
         Handler::StickOneKey => app.register(stick_one_key),
         Handler::FailATenth => app.register(fail_a_tenth),
     };
@@ -94,8 +158,13 @@ pub async fn listen(run: &Run, concurrency: u16, handler: Handler) -> Result<Mea
 }
 
 pub async fn send(run: &Run, at_once: usize) -> Result<Measurement> {
-    let rabbit = RabbitTemplate::connect(&run.url).await?;
-    let send = |id| rabbit.convert_and_send(QUEUE, &Order::new(id, run.size));
+    let (_app, rabbit) = template(run).await?;
+    let send = |id| {
+        with_options(
+            run,
+            rabbit.convert_and_send(QUEUE, &Order::new(id, run.size)),
+        )
+    };
     if at_once == 1 {
         return one_at_a_time(run.count, |id| async move { Ok(send(id).await?) }).await;
     }
@@ -109,11 +178,10 @@ pub async fn send(run: &Run, at_once: usize) -> Result<Measurement> {
 }
 
 pub async fn send_all(run: &Run) -> Result<Measurement> {
-    let (rabbit, size) = (RabbitTemplate::connect(&run.url).await?, run.size);
+    let ((_app, rabbit), size) = (template(run).await?, run.size);
     let stopwatch = Stopwatch::start();
-    rabbit
-        .convert_and_send_all(QUEUE, (0..run.count).map(move |id| Order::new(id, size)))
-        .await?;
+    let orders = (0..run.count).map(move |id| Order::new(id, size));
+    with_options(run, rabbit.convert_and_send_all(QUEUE, orders)).await?;
     stopwatch.stop(run.count)
 }
 

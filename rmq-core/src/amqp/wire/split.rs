@@ -135,7 +135,10 @@ impl Splitter {
         let mut payload = frame.strip_suffix(&[END])?.get(FRAME_HEAD..)?;
         let index = self.partials.iter().position(|p| p.channel == channel);
         let index = match (kind, index) {
-            (HEARTBEAT, _) => { sink.control(channel, &[], frame); return Some(()); }
+            (HEARTBEAT, _) => {
+                sink.control(channel, &[], frame);
+                return Some(());
+            }
             (METHOD, None) => return self.method(channel, payload, frame, sink),
             (HEADER | BODY, Some(index)) => index,
             _ => return None,
@@ -185,17 +188,22 @@ impl Splitter {
                 (tag, redelivered) = (u64::from_be_bytes(array(fields)?), array(fields)? != [0]);
             }
             [0, 60, 0, 50] => drop((array::<2>(fields)?, sized::<1>(fields)?)),
-            [0, 60, 0, 72] => { sink.event(channel, Event::Got(None)); return Some(()); }
+            [0, 60, 0, 72] => {
+                sink.event(channel, Event::Got(None));
+                return Some(());
+            }
             [0, 60, 0, id @ (80 | 120)] => {
                 let (tag, [bits]) = (u64::from_be_bytes(array(fields)?), array(fields)?);
                 let (multiple, ack) = (bits & 1 == 1, id == 80);
-                sink.event(channel, Event::Confirm { tag, multiple, ack }); return Some(());
+                sink.event(channel, Event::Confirm { tag, multiple, ack });
+                return Some(());
             }
             id => {
                 if id == [0, 60, 0, 30] {
                     sink.event(channel, Event::Cancel);
                 }
-                sink.control(channel, payload, frame); return Some(());
+                sink.control(channel, payload, frame);
+                return Some(());
             }
         }
         let (exchange, key) = (sized::<1>(fields)?, sized::<1>(fields)?);
