@@ -24,6 +24,8 @@ pub enum Fault {
     /// A message that aborts the consumer.
     Killer,
     Pauses,
+    /// A node that leads a queue runs on, but cannot reach the other nodes.
+    Partition,
 }
 
 pub struct System {
@@ -161,6 +163,16 @@ impl System {
                 let node = self.leader(random.bool()).await;
                 node.kill().await;
                 node.start().await;
+            }
+            Fault::Partition => {
+                let node = self.leader(random.bool()).await;
+                let others = "[N || N <- rabbit_nodes:list_members(), N /= node()]";
+                let each = |work: &str| format!("[begin {work} end || Other <- {others}].");
+                let part = "erlang:set_cookie(Other, wrong), erlang:disconnect_node(Other)";
+                node.ctl(&["eval", &each(part)]).await;
+                lasting.await;
+                let heal = "erlang:set_cookie(Other, erlang:get_cookie()), net_adm:ping(Other)";
+                node.ctl(&["eval", &each(heal)]).await;
             }
             Fault::Cut => self.proxies.iter().for_each(Proxy::cut),
             Fault::BlackHole => {

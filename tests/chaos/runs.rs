@@ -40,7 +40,9 @@ async fn run(ports: &[u16], messages: u64, faults: u64, lose: Option<u64>) -> Ba
         Killer,
         Pauses,
     ];
-    let mut plan: Vec<Fault> = kinds.into_iter().cycle().take(faults as usize).collect();
+    let partition = (ports.len() > 1).then_some(Partition);
+    let kinds = partition.into_iter().chain(kinds);
+    let mut plan: Vec<Fault> = kinds.cycle().take(faults as usize).collect();
     random.shuffle(&mut plan);
     let mut system = System::start(ports, setting("CHAOS_RATE", 1000), lose).await;
     let mut recoveries: BTreeMap<Fault, Vec<Duration>> = BTreeMap::new();
@@ -159,7 +161,7 @@ async fn a_cluster_whose_leaders_are_killed_loses_nothing() {
     let result = run(
         &[25410, 25420, 25430],
         setting("CHAOS_MESSAGES", 6000),
-        setting("CHAOS_FAULTS", 9),
+        setting("CHAOS_FAULTS", 10),
         None,
     )
     .await;

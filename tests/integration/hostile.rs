@@ -57,7 +57,8 @@ async fn what_lapin_cannot_parse_is_retried_and_parked_with_its_body_intact() {
             n.to_string().as_bytes(),
         )
         .await;
-        assert_eq!(fx.take_dead(&queue).await.data, n.to_string().as_bytes());
+        let (_, body) = raw::take(&fx.url, &format!("{queue}.dead")).await;
+        assert_eq!(body, n.to_string().as_bytes());
     }
     assert_eq!(
         seen.now(),

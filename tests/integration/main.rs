@@ -17,6 +17,7 @@ mod manual_ack;
 mod mistakes;
 mod ordered;
 mod outages;
+mod packing;
 mod pika;
 mod rate;
 mod requests;

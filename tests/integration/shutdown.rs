@@ -110,3 +110,27 @@ async fn shutdown_says_what_it_gave_up_on_and_later_sends_fail_at_once() {
     );
     assert_eq!(fx.take(&queue).await.data, b"1");
 }
+
+#[tokio::test]
+async fn a_subscriber_of_the_users_own_hears_nothing_from_lapin() {
+    let fx = Fixture::new().await;
+    let queue = fx.name("q");
+    let mut clean = service("own-subscriber", &fx.url, &queue, &[]);
+    clean.line("started").await;
+    fx.fill(&queue, ["work"]).await;
+    clean.line("finished work").await;
+    clean.signal("TERM").await;
+    assert!(clean.exit().await.success());
+    let log = clean.lines.now().join("\n");
+    assert!(!log.contains("lapin") && !log.contains("ERROR"), "{log}");
+
+    let mut refused = service(
+        "own-subscriber",
+        &fx.url,
+        &queue,
+        &[("RMQ_PASSWORD", "wrong")],
+    );
+    assert_eq!(refused.exit().await.code(), Some(1));
+    let log = refused.lines.now().join("\n");
+    assert!(!log.contains("lapin") && !log.contains("backoff"), "{log}");
+}

@@ -5,4 +5,5 @@
 mod faults;
 mod ordering;
 mod permissions;
+mod silence;
 mod tls;

@@ -1,7 +1,9 @@
 //! An account that may read and write, but not configure.
 
+use std::time::Duration;
+
 use rmq_core::prelude::*;
-use rmq_tests::{Fixture, Node, header};
+use rmq_tests::{Fixture, Node, Seen, header};
 
 #[tokio::test]
 #[ignore = "needs RabbitMQ"]
@@ -44,4 +46,36 @@ async fn an_account_that_may_not_configure_works_with_declaring_off() {
         matches!(&outcome, Err(SendError::Refused(why)) if why.contains("ACCESS_REFUSED")),
         "{outcome:?}"
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs RabbitMQ"]
+async fn an_account_at_its_channel_limit_keeps_the_listeners_that_it_has() {
+    let (node, seen) = (Node::new(25315, "").await, Seen::<u32>::default());
+    let app = (App::new().set("rmq.url", node.url()))
+        .register(seen.listener().id("first").queue("q.first"))
+        .register(seen.listener().id("late").queue("q.late").auto_start(false));
+    let app = app.start().await.unwrap();
+    app.rabbit().convert_and_send("q.first", &1).await.unwrap();
+    seen.count(1).await;
+    let channels = async || node.ctl(&["list_channels", "pid", "--silent"]).await;
+    let limit = format!(
+        r#"{{"max-channels": {}}}"#,
+        channels().await.lines().count()
+    );
+    node.ctl(&["set_user_limits", "guest", &limit]).await;
+
+    // RabbitMQ closes the connection that passes the limit, so learning it costs one.
+    let listeners = app.listeners().clone();
+    let late = tokio::spawn(async move { listeners.start("late").await });
+    tokio::time::sleep(Duration::from_secs(6)).await;
+    let before = channels().await;
+    tokio::time::sleep(Duration::from_secs(8)).await;
+    assert_eq!(channels().await, before);
+
+    node.ctl(&["clear_user_limits", "guest", "all"]).await;
+    late.abort();
+    app.rabbit().convert_and_send("q.first", &2).await.unwrap();
+    app.rabbit().convert_and_send("q.late", &3).await.unwrap();
+    seen.count(3).await;
 }

@@ -1,9 +1,13 @@
 //! Liveness, readiness, and the server's own limits.
 
+use std::sync::{Arc, Barrier};
+use std::time::Duration;
+
 use rmq_core::prelude::*;
 use rmq_tests::{Fixture, Gate, Mode, Seen, eventually, soon};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Builder;
 
 use crate::support::{Site, serve};
 
@@ -113,10 +117,7 @@ async fn a_listener_whose_calls_are_all_stuck_is_named_and_not_ready() {
     let job = Job::new(|gate: State<Gate>| async move { gate.pass().await });
     let app = (f.app().set("rmq.stuck-after", 100).state(gate.clone()))
         .register(hang.queue(&queue).id("hang").concurrency(2))
-        .register(
-            job.id("hung")
-                .fixed_delay(std::time::Duration::from_mins(1)),
-        );
+        .register(job.id("hung").fixed_delay(Duration::from_mins(1)));
     let (app, site) = serve(app).await;
     app.rabbit()
         .convert_and_send(&queue, &1)
@@ -160,4 +161,43 @@ async fn an_open_breaker_shows_everywhere_and_leaves_the_service_ready() {
     assert!(metrics.contains(&format!(
         "rmq_breaker_open{{listener=\"save\",queue=\"{queue}\"}} 1"
     )));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn handlers_that_block_every_thread_cost_neither_the_connection_nor_health() {
+    let (f, calls) = (Fixture::new().await, Seen::default());
+    let (queue, noted) = (f.name("q"), calls.clone());
+    let released = Arc::new(Barrier::new(2));
+    let release = released.clone();
+    let blocks = Listener::new(move |n: u32| {
+        let (noted, released) = (noted.clone(), released.clone());
+        async move {
+            noted.push(n);
+            if n == 1 {
+                released.wait();
+            }
+        }
+    });
+    let app = f.app().set("rmq.heartbeat", "1s");
+    let service = Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .unwrap();
+    let started = service.spawn(serve(app.register(blocks.queue(&queue))));
+    let (app, site) = started.await.unwrap();
+    f.fill(&queue, [1, 2]).await;
+    calls.count(1).await;
+    // RabbitMQ ends a connection that has been silent for three heartbeats.
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    assert_eq!(site.get("/health/ready").await.status, 200);
+    assert_eq!(f.inspect(&queue).await.unwrap().1, 1, "it still consumes");
+    release.wait();
+    calls.count(2).await;
+    service.spawn(app.shutdown()).await.unwrap().unwrap();
+    service.shutdown_background();
+    assert_eq!(
+        (calls.now(), f.inspect(&queue).await),
+        (vec![1, 2], Some((0, 0)))
+    );
 }

@@ -3,6 +3,7 @@
 mod access;
 mod console;
 mod dead;
+mod exact;
 mod health;
 mod kit;
 mod long_queues;

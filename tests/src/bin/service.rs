@@ -53,6 +53,10 @@ async fn beat(tick: Tick) -> HandlerResult {
 async fn main() -> Result<(), rmq_core::Error> {
     match std::env::args().nth(1).as_deref() {
         Some("singleton") => App::new().register(beat).run().await,
+        Some("own-subscriber") => {
+            tracing_subscriber::fmt().init();
+            App::new().register(obey).run().await
+        }
         Some("fail-to-start") => {
             let _app = App::new().register(obey).start().await?;
             std::process::exit(1)

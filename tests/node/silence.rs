@@ -1,0 +1,103 @@
+//! One queue stops answering, and the others must not notice.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use rmq_core::prelude::*;
+use rmq_tests::{Node, Seen, eventually};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+/// Calls `sys:suspend` or `sys:resume` on the process of a queue.
+async fn tell(node: &Node, verb: &str, queue: &str) {
+    let name = format!(r#"rabbit_misc:r(<<"/">>, queue, <<"{queue}">>)"#);
+    let call =
+        format!("{{ok, Q}} = rabbit_amqqueue:lookup({name}), sys:{verb}(amqqueue:get_pid(Q)).");
+    node.ctl(&["eval", &call]).await;
+}
+
+async fn readiness(app: &RunningApp) -> String {
+    let mut socket = tokio::net::TcpStream::connect(app.http_address().unwrap())
+        .await
+        .unwrap();
+    socket
+        .write_all(b"GET /health/ready HTTP/1.0\r\n\r\n")
+        .await
+        .unwrap();
+    let mut answer = String::new();
+    socket.read_to_string(&mut answer).await.unwrap();
+    answer
+}
+
+async fn start(node: &Node, seen: &Seen<u32>) -> RunningApp {
+    let app = (App::new()
+        .set("rmq.url", node.url())
+        .set("rmq.http", "127.0.0.1:0"))
+    .register(seen.listener().id("healthy").queue("q.healthy"))
+    .register(
+        Seen::<u32>::default()
+            .listener()
+            .id("silent")
+            .queue("q.silent"),
+    );
+    app.start().await.unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs RabbitMQ"]
+async fn a_queue_that_does_not_confirm_is_named_and_stalls_no_other_send() {
+    let (node, seen) = (Node::new(25390, "").await, Seen::default());
+    let app = start(&node, &seen).await;
+    tell(&node, "suspend", "q.silent").await;
+    let send = |queue: &'static str, n: u32| app.rabbit().convert_and_send(queue, &n);
+    // More than the credit of a channel, so that the broker stops reading the connection.
+    let stalled = (0..2000).map(|n| {
+        send("q.silent", n)
+            .timeout(Duration::from_secs(10))
+            .into_future()
+    });
+    let healthy = async {
+        for n in 0..250 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+            send("q.healthy", n).await.unwrap();
+        }
+    };
+    let (stalled, ()) = tokio::join!(join_all(stalled), healthy);
+    assert!(stalled.iter().all(Result::is_err));
+    seen.count(250).await;
+    let warning = r#"the queue \"q.silent\" does not confirm"#;
+    let answer = readiness(&app).await;
+    assert!(answer.contains(warning), "{answer}");
+
+    tell(&node, "resume", "q.silent").await;
+    send("q.silent", 0).await.unwrap();
+    eventually("the end of the warning", async || {
+        !readiness(&app).await.contains(warning)
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs RabbitMQ"]
+async fn a_channel_that_is_slow_to_close_disconnects_no_other_listener() {
+    let (node, seen) = (Node::new(25395, "").await, Seen::default());
+    let app = start(&node, &seen).await;
+    let connections = async || {
+        let all = node
+            .ctl(&["list_connections", "pid", "client_properties"])
+            .await;
+        Vec::from_iter(
+            all.lines()
+                .filter(|line| line.contains("(consume)"))
+                .map(String::from),
+        )
+    };
+    let before = connections().await;
+    tell(&node, "suspend", "q.silent").await;
+    app.listeners().stop("silent").await.unwrap();
+    app.rabbit()
+        .convert_and_send("q.healthy", &1)
+        .await
+        .unwrap();
+    seen.count(1).await;
+    assert_eq!((before.len(), connections().await), (1, before));
+}
