@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 use super::Client;
+use super::publisher::Receipt;
 use crate::amqp::FRAME_MAX;
 use crate::amqp::{CallError, Link, Property};
 use crate::client::{Outgoing, SendError};
@@ -24,9 +25,18 @@ impl Client {
         delay: Duration,
     ) -> Result<(), SendError> {
         let deadline = Instant::now() + self.settings.send_timeout;
+        let receipt = self.submit_delayed(outgoing, delay, deadline).await?;
+        self.note_delayed(receipt.outcome().await).await
+    }
+
+    pub(crate) async fn submit_delayed(
+        &self,
+        outgoing: Outgoing,
+        delay: Duration,
+        deadline: Instant,
+    ) -> Result<Receipt<'_>, SendError> {
         let outgoing = self.delayed(outgoing, delay, deadline).await?;
-        let receipt = self.publisher.submit(outgoing, deadline).await?;
-        self.note_delayed(receipt.await).await
+        self.publisher.submit(outgoing, deadline).await
     }
 
     /// If the delay queues have been deleted, the next send declares them again.
@@ -40,7 +50,7 @@ impl Client {
         outcome
     }
 
-    pub(crate) async fn delayed(
+    async fn delayed(
         &self,
         outgoing: Outgoing,
         delay: Duration,

@@ -5,7 +5,7 @@
 use std::pin::pin;
 use std::slice;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
@@ -25,9 +25,14 @@ const LONGEST_TURN: Duration = Duration::from_millis(2);
 
 /// Makes a call, and each that the dispatcher has ready when the last returns.
 pub(super) async fn work(container: Arc<Container>, first: Call) {
-    let (mut next, mut turn) = (Some(first), Instant::now());
-    while let Some(call) = next {
-        let number = call.number;
+    let now = container.services.clock.now();
+    let (mut next, mut turn) = (Some((first, now)), now);
+    while let Some((call, now)) = next {
+        if now > turn + LONGEST_TURN {
+            tokio::task::yield_now().await;
+            turn = container.services.clock.now();
+        }
+        let (number, mut handled) = (call.number, None);
         if container.plan.takes_batches {
             Box::pin(batch::handle(&container, &call)).await;
         } else if container.plan.rules.manual {
@@ -38,17 +43,14 @@ pub(super) async fn work(container: Arc<Container>, first: Call) {
             let _ = has_returned.await;
         } else {
             let span = span(&container, &call.envelopes[0]);
-            handle(&container, &call).instrument(span).await;
+            handled = handle(&container, &call).instrument(span).await;
         }
-        if turn.elapsed() > LONGEST_TURN {
-            tokio::task::yield_now().await;
-            turn = Instant::now();
-        }
-        next = container.next_call(number);
+        next = container.next_call(number, handled);
     }
 }
 
-async fn handle(container: &Arc<Container>, call: &Call) {
+/// Gives the message if it was simply handled, which the dispatcher has then yet to be told.
+async fn handle(container: &Arc<Container>, call: &Call) -> Option<Id> {
     let (id, envelope, mut reply) = (call.ids[0], &call.envelopes[0], None);
     let listener = async {
         let route = container.plan.route(envelope.message())?;
@@ -66,8 +68,13 @@ async fn handle(container: &Arc<Container>, call: &Call) {
                 container.spawn(sent.in_current_span());
             }
         }
-        (result, _) => finish(container, id, result),
+        (Ok(()), None) => {
+            container.meters.handled.add_one();
+            return Some(id);
+        }
+        (failed, _) => finish(container, id, failed),
     }
+    None
 }
 
 /// Calls the function and waits for its `Ack`. An ack counts at once, and stands even if the

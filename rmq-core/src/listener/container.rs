@@ -9,7 +9,7 @@ use tracing::Instrument;
 
 use super::acks::Acks;
 use super::control::Control;
-use super::dispatch::{Call, ChannelCommand, Command, Dispatcher, SubscriptionId};
+use super::dispatch::{Call, ChannelCommand, Command, Dispatcher, Id, SubscriptionId};
 use super::intake::Event;
 use super::plan::Plan;
 use super::{call, quarantine, report, settle, supervise};
@@ -125,13 +125,19 @@ impl Container {
         self.with_state(None, |state, now| event(&mut state.dispatcher, now))
     }
 
-    /// Ends a call, and gives the same task the next, if one begins.
-    pub(super) fn next_call(self: &Arc<Self>, returned: usize) -> Option<Call> {
+    /// Ends a call, and with it the message that was `handled`, if that is yet to be told. Gives the
+    /// same task the next call, if one begins, and the time.
+    pub(super) fn next_call(
+        self: &Arc<Self>,
+        returned: usize,
+        handled: Option<Id>,
+    ) -> Option<(Call, Time)> {
         let mut next = None;
-        self.with_state(Some(&mut next), |state, now| {
-            state.dispatcher.returned(returned, now);
+        let now = self.with_state(Some(&mut next), |state, now| {
+            state.dispatcher.returned(returned, handled, now);
+            now
         });
-        next
+        Some((next?, now))
     }
 
     /// Adds a subscription, which `outlet` must make known to the dispatcher.

@@ -11,7 +11,9 @@ use tokio::sync::mpsc;
 use super::acks::Acks;
 use super::consumer::Consumer;
 use super::container::{Container, Ending, Outlet};
-use super::dispatch::{Arrival, BUDGET, ChannelCommand, Delivery, Order, SubscriptionId, Verdict};
+use super::dispatch::{
+    Arrival, BUDGET, ChannelCommand, Delivery, Few, Order, SubscriptionId, Verdict,
+};
 use crate::amqp::{self, CallError, Link};
 use crate::message::Envelope;
 use crate::retry::{DeliveryLimit, Failure, Placement, Reason};
@@ -327,9 +329,9 @@ fn unpack(container: &Container, tag: u64, current: bool, envelope: Envelope) ->
     };
     let is_batch = envelope.message().is_spring_batch();
     let messages = match is_batch.then(|| envelope.split_batch()) {
-        None => vec![arrival(envelope, None)],
+        None => Few::from([arrival(envelope, None)]),
         Some(Ok(parts)) => parts.into_iter().map(|part| arrival(part, None)).collect(),
-        Some(Err(why)) => vec![arrival(envelope, Some(why))],
+        Some(Err(why)) => Few::from([arrival(envelope, Some(why))]),
     };
     let weigh = |arrival: &Arrival| arrival.envelope.message().size() + OVERHEAD;
     Delivery {

@@ -4,6 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::future::Either::{Left, Right};
+use futures_util::future::err;
+use futures_util::{FutureExt, TryFutureExt};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -43,45 +46,60 @@ pub struct SendNext<'a> {
     pub(super) turn: Option<oneshot::Sender<()>>,
 }
 
-impl SendNext<'_> {
+impl<'a> SendNext<'a> {
     /// Sends the message and waits for its outcome.
-    pub async fn run(self, mut outgoing: Outgoing) -> Result<(), SendError> {
-        if let [first, chain @ ..] = self.chain {
-            return first.intercept(outgoing, Self { chain, ..self }).await;
+    pub fn run(
+        self,
+        outgoing: Outgoing,
+    ) -> impl Future<Output = Result<(), SendError>> + Send + 'a {
+        match self.chain {
+            [first, chain @ ..] => Left(first.intercept(outgoing, Self { chain, ..self })),
+            [] => Right(self.submit(outgoing).try_flatten()),
         }
-        let span = spans::send(&outgoing.exchange, &outgoing.routing_key, &outgoing.message);
-        outgoing.message = spans::stamp(&span, outgoing.message);
-        self.send(outgoing)
-            .await
-            .inspect_err(|_| spans::mark_failed(&span))
     }
 
-    async fn send(self, mut outgoing: Outgoing) -> Result<(), SendError> {
+    /// Waits for the message's place in line, and gives its outcome to await.
+    pub(super) fn submit(
+        self,
+        mut outgoing: Outgoing,
+    ) -> impl Future<Output = Result<impl Future<Output = Result<(), SendError>>, SendError>> {
+        let Self {
+            parts,
+            deadline,
+            delay,
+            turn,
+            ..
+        } = self;
+        let client = &*parts.client;
+        let span = spans::send(&outgoing.exchange, &outgoing.routing_key, &outgoing.message);
+        outgoing.message = spans::stamp(&span, outgoing.message);
+        outgoing.packed = parts.packed && outgoing.reply_by.is_none();
+        outgoing.gzip = parts.gzip;
         let (size, limit) = (
             outgoing.message.body.len(),
-            self.parts.client.settings.max_message_size,
+            client.settings.max_message_size,
         );
-        if size > limit {
-            return Err(SendError::Invalid(format!(
-                "its body is {size} bytes, and rmq.template.max-message-size is {limit}"
-            )));
-        }
-        outgoing.packed = self.parts.packed && outgoing.reply_by.is_none();
-        outgoing.gzip = self.parts.gzip;
-        if let Some(delay) = self.delay {
-            outgoing = Box::pin(self.parts.client.delayed(outgoing, delay, self.deadline)).await?;
-        }
-        let receipt = self
-            .parts
-            .client
-            .publisher
-            .submit(outgoing, self.deadline)
-            .await?;
-        drop(self.turn);
-        let outcome = receipt.await;
-        match self.delay {
-            Some(_) => self.parts.client.note_delayed(outcome).await,
-            None => outcome,
+        let submitted = match delay {
+            _ if size > limit => Right(
+                err(SendError::Invalid(format!(
+                    "its body is {size} bytes, and rmq.template.max-message-size is {limit}"
+                )))
+                .boxed(),
+            ),
+            Some(delay) => Right(client.submit_delayed(outgoing, delay, deadline).boxed()),
+            None => Left(client.publisher.submit(outgoing, deadline)),
+        };
+        async move {
+            let receipt = submitted.await.inspect_err(|_| spans::mark_failed(&span))?;
+            drop(turn);
+            Ok(async move {
+                let outcome = receipt.outcome().await;
+                let outcome = outcome.inspect_err(|_| spans::mark_failed(&span));
+                match delay {
+                    Some(_) => Box::pin(client.note_delayed(outcome)).await,
+                    None => outcome,
+                }
+            })
         }
     }
 }

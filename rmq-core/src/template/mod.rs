@@ -11,7 +11,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
-use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 pub use destination::Destination;
@@ -155,30 +154,27 @@ impl RabbitTemplate {
     ) -> Sending<'static, Result<(), SendError>> {
         let this = self.clone();
         Sending::new(move |options| async move {
-            this.dispatch(outgoing.map_err(SendError::Invalid)?, &options, None)
+            this.dispatch(outgoing.map_err(SendError::Invalid)?, &options)
                 .await
         })
     }
 
-    fn dispatch(
-        &self,
+    fn dispatch<'a>(
+        &'a self,
         outgoing: Outgoing,
         options: &Options,
-        turn: Option<oneshot::Sender<()>>,
-    ) -> impl Future<Output = Result<(), SendError>> {
-        let timeout = options
-            .timeout
-            .unwrap_or(self.client().settings.send_timeout);
-        let chain = SendNext {
-            turn,
-            ..self.chain(Instant::now() + timeout, options)
-        };
-        chain.run(options.apply(outgoing))
+    ) -> impl Future<Output = Result<(), SendError>> + use<'a> {
+        self.chain_from_now(options).run(options.apply(outgoing))
+    }
+
+    fn chain_from_now(&self, options: &Options) -> SendNext<'_> {
+        let timeout = (options.timeout).unwrap_or(self.client().settings.send_timeout);
+        self.chain(Instant::now() + timeout, options)
     }
 
     /// Sends a listener's reply like any message, but mandatory only if `reply` says so.
     pub(crate) async fn reply(&self, reply: Outgoing) -> Result<(), SendError> {
-        self.dispatch(reply, &Options::default(), None).await
+        self.dispatch(reply, &Options::default()).await
     }
 
     fn chain(&self, deadline: Instant, options: &Options) -> SendNext<'_> {

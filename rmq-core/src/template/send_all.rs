@@ -1,17 +1,19 @@
 //! Sends many messages in order without waiting for each confirm.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use serde::Serialize;
 use tokio::sync::oneshot;
+use tokio::task::coop::consume_budget;
 
 use super::{Destination, RabbitTemplate, Sending};
 use crate::client::SendError;
 
-/// Unconfirmed messages from one call.
+/// Unconfirmed messages from one call. Packing needs more, to fill its batches.
 const WINDOW: usize = 1024;
 
 /// The messages of a [`RabbitTemplate::convert_and_send_all`] that failed. The rest were sent.
@@ -69,35 +71,54 @@ impl RabbitTemplate {
                     failures.push((index, error));
                 }
             };
-            let mut flying = FuturesUnordered::new();
+            let (mut in_line, mut intercepted) = (VecDeque::new(), FuturesUnordered::new());
+            let window = if this.0.packed { 4 * WINDOW } else { WINDOW };
             while let Some(message) = values.next().map(|value| format.encode(&value)) {
                 let index = total;
                 total += 1;
-                let message = match message {
+                let outgoing = match message {
                     _ if outage.load(Ordering::Relaxed) => {
-                        Err(SendError::NotSent("an earlier message timed out".into()))
+                        let error = SendError::NotSent("an earlier message timed out".into());
+                        note((index, Err(error)));
+                        continue;
                     }
-                    message => message.map_err(SendError::Invalid),
+                    Err(why) => {
+                        note((index, Err(SendError::Invalid(why))));
+                        continue;
+                    }
+                    Ok(message) => options.apply(to.clone().into_outgoing(message)),
                 };
-                let (turn, mut in_line) = oneshot::channel();
-                let (this, to, options) = (&this, &to, &options);
-                flying.push(async move {
-                    let send = async {
-                        this.dispatch(to.clone().into_outgoing(message?), options, Some(turn))
-                            .await
-                    };
-                    (index, send.await)
-                });
-                // The next message starts only once this one has its place in line.
+                let mut chain = this.chain_from_now(&options);
+                if this.0.interceptors.is_empty() {
+                    match chain.submit(outgoing).await {
+                        Ok(outcome) => in_line.push_back(outcome.map(with(index))),
+                        Err(error) => note((index, Err(error))),
+                    }
+                    if in_line.len() > window
+                        && let Some(oldest) = in_line.pop_front()
+                    {
+                        note(oldest.await);
+                    }
+                    consume_budget().await;
+                    continue;
+                }
+                // An interceptor may hold something until its send ends, so all are polled at once.
+                // The next starts only once this one has its place in line.
+                let (turn, mut has_place) = oneshot::channel();
+                chain.turn = Some(turn);
+                intercepted.push(chain.run(outgoing).map(with(index)));
                 loop {
                     tokio::select! {
                         biased;
-                        Some(outcome) = flying.next() => note(outcome),
-                        _ = &mut in_line, if flying.len() <= WINDOW => break,
+                        Some(outcome) = intercepted.next() => note(outcome),
+                        _ = &mut has_place, if intercepted.len() <= window => break,
                     }
                 }
             }
-            while let Some(outcome) = flying.next().await {
+            for outcome in in_line {
+                note(outcome.await);
+            }
+            while let Some(outcome) = intercepted.next().await {
                 note(outcome);
             }
             failures.sort_by_key(|(index, _)| *index);
@@ -108,4 +129,8 @@ impl RabbitTemplate {
             }
         })
     }
+}
+
+fn with<T>(index: usize) -> impl FnOnce(T) -> (usize, T) {
+    move |outcome| (index, outcome)
 }

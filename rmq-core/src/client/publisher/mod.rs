@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use flate2::Compression;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, timeout_at};
 
 pub use error::SendError;
@@ -72,9 +72,8 @@ impl Publisher {
 
     /// Sends one message within the send timeout.
     pub(crate) async fn publish(self: &Arc<Self>, outgoing: Outgoing) -> Result<(), SendError> {
-        self.submit(outgoing, Instant::now() + self.send_timeout)
-            .await?
-            .await
+        let deadline = Instant::now() + self.send_timeout;
+        self.submit(outgoing, deadline).await?.outcome().await
     }
 
     /// Sends a message that is only worth sending now: not under an alarm, nor after a long wait.
@@ -88,17 +87,18 @@ impl Publisher {
         tokio::select! {
             biased;
             () = blocked => Err(SendError::OutcomeUnknown(self.trouble("it was interrupted"))),
-            sent = async { self.submit(outgoing, deadline).await?.await } => sent,
+            sent = async { self.submit(outgoing, deadline).await?.outcome().await } => sent,
         }
     }
 
-    /// Waits for room, then queues the message behind all submitted before for its exchange. Gives
-    /// its outcome to await; dropping that withdraws the message, if it has not left yet.
-    pub(crate) async fn submit(
-        self: &Arc<Self>,
+    /// Waits for room, then queues the message behind all submitted before for its exchange.
+    ///
+    /// This is not `async`, so that the future of a send holds a pointer and not the message.
+    pub(crate) fn submit<'a>(
+        self: &'a Arc<Self>,
         mut outgoing: Outgoing,
         deadline: Instant,
-    ) -> Result<impl Future<Output = Result<(), SendError>>, SendError> {
+    ) -> impl Future<Output = Result<Receipt<'a>, SendError>> {
         let Outgoing { message, .. } = &outgoing;
         outgoing.packed = outgoing.packed
             && message.body.len() <= packing::LARGEST_PART
@@ -108,33 +108,31 @@ impl Publisher {
         if outgoing.gzip && !outgoing.packed {
             outgoing.message = outgoing.message.gzipped(Compression::fast());
         }
-        outgoing.check(FRAME_MAX).map_err(SendError::Invalid)?;
-        let size = outgoing.message.size().clamp(LEAST_ROOM, ROOM) as u32;
-        let room = match self.room.clone().try_acquire_many_owned(size) {
-            Ok(room) => room,
-            Err(_) => {
-                // Boxed, to keep a rare wait out of the future of every send.
-                let wait = timeout_at(deadline, self.room.clone().acquire_many_owned(size));
-                let full = || SendError::NotSent(self.trouble("too many sends are unconfirmed"));
-                Box::pin(wait)
-                    .await
-                    .ok()
-                    .and_then(Result::ok)
-                    .ok_or_else(full)?
-            }
-        };
-        let publish = Withdraws(Publish::new(outgoing, room));
-        self.enqueue(publish.0.clone());
-        Ok(async move {
-            let Withdraws(publish) = &publish;
-            let outcome = timeout_at(deadline, poll_fn(|cx| publish.poll_outcome(cx))).await;
-            outcome.unwrap_or_else(|_| {
-                let silent = self.silence.report(Some(&publish.outgoing)).pop();
-                let why =
-                    silent.unwrap_or_else(|| self.trouble("the broker did not answer in time"));
-                Err(publish.abandon()(why))
+        let publish = Publish::new(outgoing, Vec::new());
+        async move {
+            (publish.outgoing.check(FRAME_MAX)).map_err(SendError::Invalid)?;
+            let size = publish.outgoing.message.size().clamp(LEAST_ROOM, ROOM) as u32;
+            publish.set_room(match self.room.clone().try_acquire_many_owned(size) {
+                Ok(room) => room,
+                Err(_) => Box::pin(self.until_room(size, deadline)).await?,
+            });
+            self.enqueue(publish.clone());
+            Ok(Receipt {
+                publisher: self,
+                publish,
+                deadline,
             })
-        })
+        }
+    }
+
+    async fn until_room(
+        &self,
+        size: u32,
+        deadline: Instant,
+    ) -> Result<OwnedSemaphorePermit, SendError> {
+        let room = timeout_at(deadline, self.room.clone().acquire_many_owned(size)).await;
+        let full = || SendError::NotSent(self.trouble("too many sends are unconfirmed"));
+        room.ok().and_then(Result::ok).ok_or_else(full)
     }
 
     fn enqueue(self: &Arc<Self>, publish: Arc<Publish>) {
@@ -201,11 +199,32 @@ impl Publisher {
     }
 }
 
-/// The sender's hold on a publish.
-struct Withdraws(Arc<Publish>);
+/// The sender's hold on a message. Dropping it withdraws the message, if that has not left yet.
+pub(crate) struct Receipt<'a> {
+    publisher: &'a Publisher,
+    publish: Arc<Publish>,
+    deadline: Instant,
+}
 
-impl Drop for Withdraws {
+impl Receipt<'_> {
+    pub(crate) async fn outcome(&self) -> Result<(), SendError> {
+        let Self {
+            publisher,
+            publish,
+            deadline,
+        } = self;
+        let outcome = timeout_at(*deadline, poll_fn(|cx| publish.poll_outcome(cx))).await;
+        outcome.unwrap_or_else(|_| {
+            let silent = publisher.silence.report(Some(&publish.outgoing)).pop();
+            let why =
+                silent.unwrap_or_else(|| publisher.trouble("the broker did not answer in time"));
+            Err(publish.abandon()(why))
+        })
+    }
+}
+
+impl Drop for Receipt<'_> {
     fn drop(&mut self) {
-        self.0.abandon();
+        self.publish.abandon();
     }
 }

@@ -10,6 +10,7 @@ use flate2::Compression;
 use super::Outgoing;
 use super::flight::Flight;
 use super::publish::Publish;
+use crate::amqp::Property;
 use crate::message::Message;
 
 /// A larger message gains nothing from company.
@@ -53,7 +54,7 @@ pub(super) fn next(
     let fits = |publish: &&Arc<Publish>| {
         let Outgoing { message, .. } = &publish.outgoing;
         bytes += message.body.len();
-        frame += 1 + message.message_id().map_or(0, str::len);
+        frame += 1 + message.raw(Property::MessageId).map_or(0, <[u8]>::len);
         bytes <= LARGEST_BATCH && frame <= frame_max && packs(first, &publish.outgoing)
     };
     let count = waiting.iter().take(MOST_PARTS).take_while(fits).count();
@@ -77,7 +78,7 @@ pub(super) fn next(
     }
     // It stays as it is if it has to be sent again.
     let (packed, gzip) = (false, false);
-    Some(Publish::batch(
+    Some(Publish::new(
         Outgoing {
             message,
             packed,

@@ -30,26 +30,18 @@ struct State {
 }
 
 impl Publish {
-    pub(super) fn new(outgoing: Outgoing, room: OwnedSemaphorePermit) -> Arc<Self> {
-        let room = Some(room);
-        Arc::new(Self {
-            outgoing,
-            packed: Vec::new(),
-            state: Mutex::new(State {
-                room,
-                ..State::default()
-            }),
-        })
-    }
-
-    /// `outgoing` stands for `packed`, each of which has been handed over.
-    pub(super) fn batch(outgoing: Outgoing, packed: Vec<Arc<Self>>) -> Arc<Self> {
+    /// For a batch, `outgoing` stands for `packed`, each of which has been handed over.
+    pub(super) fn new(outgoing: Outgoing, packed: Vec<Arc<Self>>) -> Arc<Self> {
         let state = Mutex::default();
         Arc::new(Self {
             outgoing,
             packed,
             state,
         })
+    }
+
+    pub(super) fn set_room(&self, room: OwnedSemaphorePermit) {
+        lock(&self.state).room = Some(room);
     }
 
     /// The lane's move; false if the sender has already given up.

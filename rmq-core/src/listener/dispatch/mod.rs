@@ -146,6 +146,11 @@ impl Dispatcher {
     }
 
     pub(crate) fn finished(&mut self, id: Id, outcome: Result<(), Failure>, now: Time) {
+        self.conclude(id, outcome, now);
+        self.step(now);
+    }
+
+    fn conclude(&mut self, id: Id, outcome: Result<(), Failure>, now: Time) {
         match outcome {
             _ if self.line[id].state == State::Overtaken => self.release(id, false, now),
             Ok(()) => {
@@ -156,11 +161,13 @@ impl Dispatcher {
             }
             Err(failure) => self.fail(id, failure, now),
         }
-        self.step(now);
     }
 
-    /// A call has returned. Its messages may have finished before, or may do so later.
-    pub(crate) fn returned(&mut self, call: usize, now: Time) {
+    /// A call has returned. Its messages but the `handled` one finished before, or do so later.
+    pub(crate) fn returned(&mut self, call: usize, handled: Option<Id>, now: Time) {
+        if let Some(id) = handled {
+            self.conclude(id, Ok(()), now);
+        }
         let call = self.calls.end(call, &mut self.commands);
         self.window.returned(call.messages, now - call.since);
         if let Some(suspect) = call.suspect {
@@ -194,7 +201,7 @@ impl Dispatcher {
                 let why = "the process died twice while it was handling this message alone";
                 self.fail(id, Failure::new(Some(Reason::Crashed), why), now);
             } else {
-                self.begin_call(vec![id], Some(suspect), now);
+                self.begin_call([id].into(), Some(suspect), now);
             }
         }
         self.step(now);

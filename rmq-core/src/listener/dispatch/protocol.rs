@@ -67,8 +67,11 @@ pub(crate) struct Delivery {
     pub(crate) current: bool,
     pub(crate) bytes: usize,
     /// One, or those of a Spring batch.
-    pub(crate) messages: Vec<Arrival>,
+    pub(crate) messages: Few<Arrival>,
 }
+
+/// Most often one, which then needs no allocation.
+pub(crate) type Few<T> = smallvec::SmallVec<[T; 1]>;
 
 pub(crate) struct Arrival {
     pub(crate) envelope: Envelope,
@@ -82,8 +85,8 @@ pub(crate) struct Arrival {
 pub(crate) struct Call {
     pub(crate) number: usize,
     pub(crate) subscription: SubscriptionId,
-    pub(crate) ids: Vec<Id>,
-    pub(crate) envelopes: Vec<Envelope>,
+    pub(crate) ids: Few<Id>,
+    pub(crate) envelopes: Few<Envelope>,
 }
 
 /// A copy to place, after which the original is acked.

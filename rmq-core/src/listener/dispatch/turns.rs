@@ -2,7 +2,7 @@
 
 use super::calls::Running;
 use super::line::{Held, State};
-use super::{Call, ChannelCommand, Command, Delivery, Dispatcher, Id, Order, SubscriptionId};
+use super::{Call, ChannelCommand, Command, Delivery, Dispatcher, Few, Id, Order, SubscriptionId};
 use crate::message::Fingerprint;
 use crate::retry::Ruling;
 use crate::support::clock::Time;
@@ -137,8 +137,8 @@ impl Dispatcher {
             && !(is_bounded && self.line.called() >= UNSETTLED.max(self.rules.concurrency))
     }
 
-    pub(super) fn begin_call(&mut self, ids: Vec<Id>, suspect: Option<Fingerprint>, now: Time) {
-        let (mut envelopes, mut marked) = (Vec::with_capacity(ids.len()), false);
+    pub(super) fn begin_call(&mut self, ids: Few<Id>, suspect: Option<Fingerprint>, now: Time) {
+        let (mut envelopes, mut marked) = (Few::with_capacity(ids.len()), false);
         for &id in &ids {
             self.line.set(id, State::Called(now));
             let held = &mut self.line[id];

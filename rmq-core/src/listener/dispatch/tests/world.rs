@@ -200,7 +200,7 @@ impl World {
                 tag: channel.last_tag,
                 current: true,
                 bytes: self.bytes,
-                messages: vec![Arrival {
+                messages: smallvec::smallvec![Arrival {
                     envelope,
                     key,
                     failure,
@@ -220,6 +220,7 @@ impl World {
         let now = self.now;
         match pending {
             Pending::Finish(call) => {
+                let mut handled = None;
                 for (id, envelope) in call.ids.iter().zip(&call.envelopes) {
                     let number = number_of(envelope);
                     let outcome = match (self.does)(number, envelope.attempt(), now) {
@@ -235,11 +236,14 @@ impl World {
                         .get_mut(&call.number)
                         .unwrap()
                         .retain(|n| *n != number);
-                    self.dispatcher.finished(*id, outcome, now);
+                    match (outcome, call.ids.len()) {
+                        (Ok(()), 1) => handled = Some(*id),
+                        (outcome, _) => self.dispatcher.finished(*id, outcome, now),
+                    }
                     self.obey();
                 }
                 self.in_calls.remove(&call.number);
-                self.dispatcher.returned(call.number, now);
+                self.dispatcher.returned(call.number, handled, now);
             }
             Pending::Copy(copy) => {
                 let (envelope, number) = (&copy.envelope, number_of(&copy.envelope));
