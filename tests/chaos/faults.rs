@@ -33,7 +33,7 @@ pub struct System {
     proxies: Vec<Proxy>,
     pub confirmed: Ledger,
     pub handled: Ledger,
-    pub consumer: Option<Process>,
+    consumer: Option<Process>,
     producer: Option<Process>,
     consumer_settings: Vec<(&'static str, String)>,
     /// How many producers there have been; each numbers its messages apart from the others.
@@ -118,6 +118,21 @@ impl System {
 
     pub async fn stop_producer(&mut self) {
         kill(self.producer.take()).await;
+    }
+
+    /// The logs of both processes, and the queues as the broker has them.
+    pub async fn describe(&self) -> String {
+        let logs = [&self.consumer, &self.producer].into_iter().flatten();
+        let mut lines = Vec::from_iter(logs.flat_map(|process| process.lines.now()));
+        let list = [
+            "list_queues",
+            "name",
+            "messages_ready",
+            "messages_unacknowledged",
+            "consumers",
+        ];
+        lines.push(self.nodes[0].ctl(&list).await);
+        lines.join("\n")
     }
 
     /// Lets the fault happen, and ends it.

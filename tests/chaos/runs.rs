@@ -60,11 +60,10 @@ async fn run(ports: &[u16], messages: u64, faults: u64, lose: Option<u64>) -> Ba
             (Instant::now(), system.confirmed.len(), system.handled.len());
         let flows =
             || system.confirmed.len() > confirmed + 250 && system.handled.len() > handled + 250;
-        let log = || system.consumer.as_ref().unwrap().lines.now().join("\n");
         assert!(
             within(LONGEST_STALL, flows).await,
             "no recovery from {fault:?}:\n{}",
-            log()
+            system.describe().await
         );
         recoveries.entry(fault).or_default().push(ended.elapsed());
     }

@@ -159,9 +159,12 @@ impl Declarer<'_> {
     }
 
     async fn exchange(&mut self, exchange: &Exchange) -> Result<(), CallError> {
+        let lacks_type = |text: &str| {
+            text.contains("unknown exchange type") || text.contains("invalid exchange type")
+        };
         let result = match self.declare_exchange(exchange, false).await {
             // RabbitMQ 3.13 closes the whole connection over this, and would do so again.
-            Err(error) if error.to_string().contains("unknown exchange type") => {
+            Err(error) if lacks_type(&error.to_string()) => {
                 let text = format!("{error}; enable its plugin on the broker");
                 return Err(CallError::Refused(CallError::PRECONDITION_FAILED, text));
             }

@@ -195,11 +195,11 @@ pub fn all() -> Vec<Case> {
         ("#[listener], packed", listener(1, Handler::Note)),
     ];
     let on_own_broker = [
-        consumers[3],
         (
             "amqprs, prefetch 250, an ack per 64",
             Amqprs { ack_every: 64 },
         ),
+        consumers[3],
         consumers[0],
         consumers[1],
         consumers[2],

@@ -107,8 +107,14 @@ impl Lane {
     }
 
     async fn open(&self, link: &Arc<Link>) -> Result<Channel, CallError> {
-        if let Err(refusal @ CallError::Refused(..)) = self.publisher.declare_once(link).await {
-            tracing::error!("{refusal}");
+        tokio::select! {
+            declared = self.publisher.declare_once(link) => {
+                if let Err(refusal @ CallError::Refused(..)) = declared {
+                    tracing::error!("{refusal}");
+                }
+            }
+            // A silent queue answers no declaration. Its link is still up, and so is the topology.
+            () = self.publisher.silence.until_any() => {}
         }
         let channel = link.channel().await?;
         channel.select_confirms().await?;
