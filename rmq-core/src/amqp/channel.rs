@@ -202,6 +202,7 @@ impl Channel {
         .await
     }
 
+    #[cfg(any(feature = "cli", feature = "http", feature = "testing"))]
     pub(crate) async fn delete_queue(&self, name: &str) -> Result<(), CallError> {
         (self
             .call(|c| c.queue_delete(name.into(), Default::default()))
@@ -293,10 +294,12 @@ impl Channel {
         self.call(|c| c.confirm_select(Default::default())).await
     }
 
+    #[cfg(any(feature = "cli", feature = "http", feature = "testing"))]
     pub(crate) async fn select_transactions(&self) -> Result<(), CallError> {
         self.call(|c| c.tx_select()).await
     }
 
+    #[cfg(any(feature = "cli", feature = "http", feature = "testing"))]
     pub(crate) async fn commit(&self) -> Result<(), CallError> {
         self.call(|c| c.tx_commit()).await
     }

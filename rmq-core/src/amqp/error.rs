@@ -17,6 +17,7 @@ pub(crate) enum CallError {
 impl CallError {
     pub(crate) const ACCESS_REFUSED: u16 = 403;
     pub(crate) const NOT_FOUND: u16 = 404;
+    #[cfg(any(feature = "cli", feature = "http", feature = "testing"))]
     pub(crate) const RESOURCE_LOCKED: u16 = 405;
     pub(crate) const PRECONDITION_FAILED: u16 = 406;
 

@@ -20,6 +20,7 @@ pub(crate) enum Property {
     Type,
     UserId,
     AppId,
+    #[allow(dead_code, reason = "only reports of dead letters read it")]
     ClusterId,
 }
 
