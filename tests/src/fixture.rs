@@ -31,7 +31,7 @@ pub struct Fixture {
     pub url: String,
     prefix: String,
     names: Mutex<Vec<String>>,
-    connection: Connection,
+    connection: tokio::sync::Mutex<Connection>,
     broker: Option<Broker>,
 }
 
@@ -49,7 +49,6 @@ impl Fixture {
     }
 
     pub async fn at(url: &str) -> Self {
-        let connection = soon("a connection", Connection::connect(url, Default::default())).await;
         let (prefix, names) = (
             format!("t{:012x}", fastrand::u64(..1 << 48)),
             Mutex::default(),
@@ -58,7 +57,7 @@ impl Fixture {
             url: url.into(),
             prefix,
             names,
-            connection: connection.unwrap(),
+            connection: connect(url).await.into(),
             broker: None,
         }
     }
@@ -81,7 +80,13 @@ impl Fixture {
     }
 
     pub async fn channel(&self) -> Channel {
-        self.connection.create_channel().await.unwrap()
+        let mut connection = self.connection.lock().await;
+        if let Ok(channel) = connection.create_channel().await {
+            return channel;
+        }
+        // RabbitMQ 3.13 can end a connection that polls a queue while that is being created.
+        *connection = connect(&self.url).await;
+        connection.create_channel().await.unwrap()
     }
 
     pub async fn declare(&self, queue: &str, arguments: &[(&str, AMQPValue)]) {
@@ -188,6 +193,11 @@ impl Fixture {
     pub async fn take_dead(&self, queue: &str) -> Delivery {
         self.take(&format!("{queue}.dead")).await
     }
+}
+
+async fn connect(url: &str) -> Connection {
+    let connection = soon("a connection", Connection::connect(url, Default::default()));
+    connection.await.unwrap()
 }
 
 impl Drop for Fixture {
