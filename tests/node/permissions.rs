@@ -1,9 +1,10 @@
 //! An account that may read and write, but not configure.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rmq_core::prelude::*;
-use rmq_tests::{Fixture, Node, Seen, header};
+use rmq_tests::{Fixture, Node, Seen, eventually, header};
 
 #[tokio::test]
 #[ignore = "needs RabbitMQ"]
@@ -58,19 +59,26 @@ async fn an_account_at_its_channel_limit_keeps_the_listeners_that_it_has() {
     let app = app.start().await.unwrap();
     app.rabbit().convert_and_send("q.first", &1).await.unwrap();
     seen.count(1).await;
-    let channels = async || node.ctl(&["list_channels", "pid", "--silent"]).await;
-    let limit = format!(
-        r#"{{"max-channels": {}}}"#,
-        channels().await.lines().count()
-    );
+    let channels = async || {
+        let all = node.ctl(&["list_channels", "pid", "--silent"]).await;
+        BTreeSet::from_iter(all.lines().map(String::from))
+    };
+    let first = channels().await;
+    let count = first.len();
+    let limit = format!(r#"{{"max-channels": {count}}}"#);
     node.ctl(&["set_user_limits", "guest", &limit]).await;
 
     // RabbitMQ closes the connection that passes the limit, so learning it costs one.
     let listeners = app.listeners().clone();
     let late = tokio::spawn(async move { listeners.start("late").await });
-    tokio::time::sleep(Duration::from_secs(6)).await;
-    let before = channels().await;
-    tokio::time::sleep(Duration::from_secs(8)).await;
+    let mut before = BTreeSet::new();
+    let has_reconnected = async || {
+        before = channels().await;
+        before != first && before.len() == count
+    };
+    eventually("the reconnection", has_reconnected).await;
+    // Long enough for rmq to try the limit again.
+    tokio::time::sleep(Duration::from_secs(12)).await;
     assert_eq!(channels().await, before);
 
     node.ctl(&["clear_user_limits", "guest", "all"]).await;

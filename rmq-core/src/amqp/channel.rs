@@ -202,7 +202,6 @@ impl Channel {
         .await
     }
 
-    #[cfg(any(feature = "cli", feature = "http", feature = "testing"))]
     pub(crate) async fn delete_queue(&self, name: &str) -> Result<(), CallError> {
         (self
             .call(|c| c.queue_delete(name.into(), Default::default()))

@@ -22,6 +22,8 @@ use crate::topology::{Queue, Topology};
 const PATIENCE: Duration = Duration::from_secs(3);
 /// And for this long afterwards, so that a queue that does not answer costs little.
 const REST: Duration = Duration::from_mins(1);
+/// RabbitMQ waits five seconds for a queue's leader before it deletes the queue by force.
+const DELETE_PATIENCE: Duration = Duration::from_secs(15);
 /// The most markers that one reading takes.
 const MOST_MARKERS: usize = 256;
 
@@ -90,7 +92,18 @@ impl Quarantine {
         if !matches!(held, Some(Ok(_))) {
             self.close();
         }
+        if held.is_none() && self.declare {
+            let _ = timeout(DELETE_PATIENCE, self.delete()).await;
+        }
         self.or_none(held)
+    }
+
+    /// RabbitMQ leaves a quorum queue without a leader for good if it crashes just after creating
+    /// it. Without its markers, a killer only takes more deaths to find.
+    async fn delete(&mut self) -> Result<(), CallError> {
+        let link = self.consuming.current().ok_or_else(CallError::lost)?;
+        self.declared = false;
+        link.channel().await?.delete_queue(&self.queue.name).await
     }
 
     /// Gives up the marker.
@@ -221,7 +234,6 @@ impl Quarantine {
     /// Says once if the queue cannot be used, as opposed to the broker being out of reach.
     fn or_none(&mut self, result: Option<Result<Evidence, Unplaced>>) -> Evidence {
         let Some(result) = result else {
-            // RabbitMQ can leave a quorum queue so, if it crashes just after creating it.
             tracing::warn!(
                 "the queue {:?} does not answer; if that lasts, delete it",
                 self.queue.name
