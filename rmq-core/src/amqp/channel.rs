@@ -3,6 +3,7 @@
 //! Every name that is given here has been checked to fit AMQP.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -14,8 +15,10 @@ use lapin::types::parsing::parse_field_table;
 
 use super::inbox::Inbox;
 use super::link::{CALL_TIMEOUT, PARTING_TIMEOUT};
+use super::transport::quietly;
 use super::{CallError, Delivery, Event, Field, Frames, Link, Table};
 use crate::support::sync::lock;
+use crate::support::threads;
 
 /// A queue or an exchange to declare, or with `passive` to find.
 #[derive(Default)]
@@ -276,9 +279,16 @@ impl Channel {
             ..Default::default()
         };
         let (queue, tag) = (queue.into(), consumer_tag(number).into());
-        let consumer = self.call(|c| c.basic_consume(queue, tag, options, Default::default()));
-        let consumer = consumer.await?;
-        lock(&self.opened.consumers).push(consumer);
+        let opened = self.opened.clone();
+        // If nobody took its consumer, lapin would keep that and the channel open for ever.
+        let started = threads::io().spawn(quietly(async move {
+            let consumer = (opened.control).basic_consume(queue, tag, options, Default::default());
+            let consumer = consumer.await?;
+            lock(&opened.consumers).push(consumer);
+            Ok(())
+        }));
+        let started = async { started.await.map_err(io::Error::other)? };
+        self.call(|_| started).await?;
         Ok(number)
     }
 
