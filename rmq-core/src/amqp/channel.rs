@@ -20,6 +20,9 @@ use super::{CallError, Delivery, Event, Field, Frames, Link, Table};
 use crate::support::sync::lock;
 use crate::support::threads;
 
+/// The prefetch from which deliveries may be gathered.
+const WIDE: u16 = 1000;
+
 /// A queue or an exchange to declare, or with `passive` to find.
 #[derive(Default)]
 pub(crate) struct Declaration<'a> {
@@ -250,6 +253,7 @@ impl Channel {
 
     /// Sets the prefetch of the consumers that start from now on.
     pub(crate) async fn qos(&self, prefetch: u16) -> Result<(), CallError> {
+        (self.opened.inbox.is_wide).store(prefetch >= WIDE, Ordering::Relaxed);
         self.call(|c| c.basic_qos(prefetch, Default::default()))
             .await
     }

@@ -4,6 +4,7 @@
 //! So an inbox stands for one life of a number, and nothing is written for one that is closed.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, OnceLock};
 
 use tokio::sync::Notify;
@@ -16,6 +17,8 @@ pub(super) struct Inbox {
     state: Mutex<State>,
     closed: OnceLock<CallError>,
     changed: Notify,
+    /// Its prefetch is so wide that the broker does not stop when deliveries are read a little late.
+    pub(super) is_wide: AtomicBool,
 }
 
 #[derive(Default)]

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
 use std::time::{Duration, Instant};
@@ -21,6 +22,11 @@ pub(super) const BACKLOG: usize = 1 << 20;
 const HEARTBEAT_FRAME: [u8; 8] = [8, 0, 0, 0, 0, 0, 0, 0xce];
 /// lapin would take a connection that carries only content for a silent one.
 const SIGN_OF_LIFE: Duration = Duration::from_millis(250);
+
+/// RabbitMQ writes a few deliveries at a time, and waking for each few costs more than handling them.
+/// So after this many at once for a wide window, the next are left to gather.
+const STREAM: usize = 8;
+const GATHER: Duration = Duration::from_millis(1);
 
 /// A TCP stream, with or without TLS.
 pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -97,6 +103,7 @@ impl Socket {
             socket: self,
             current: None,
             events: VecDeque::new(),
+            streamed: 0,
         };
         let mut last_sign = Instant::now();
         loop {
@@ -106,7 +113,11 @@ impl Socket {
             }
             let used = splitter.split(&unsplit, &mut dealer);
             dealer.hand_over();
+            let is_behind = unsplit.len() > READ_SIZE / 4;
             unsplit.drain(..used?);
+            if std::mem::take(&mut dealer.streamed) >= STREAM && !is_behind {
+                tokio::time::sleep(GATHER).await;
+            }
             if last_sign.elapsed() > SIGN_OF_LIFE && !lock(&self.inboxes).is_empty() {
                 self.pass_to_lapin(&HEARTBEAT_FRAME);
                 last_sign = Instant::now();
@@ -136,6 +147,8 @@ struct Dealer<'a> {
     socket: &'a Socket,
     current: Option<Run>,
     events: VecDeque<Event>,
+    /// Of the events of this read, those for a wide window.
+    streamed: usize,
 }
 
 struct Run {
@@ -171,7 +184,12 @@ impl Dealer<'_> {
             .take()
             .and_then(|run| Some((run.inbox?, run.bytes)))
         {
-            Some((inbox, bytes)) if !self.events.is_empty() => inbox.add(&mut self.events, bytes),
+            Some((inbox, bytes)) if !self.events.is_empty() => {
+                if inbox.is_wide.load(Ordering::Relaxed) {
+                    self.streamed += self.events.len();
+                }
+                inbox.add(&mut self.events, bytes);
+            }
             _ => self.events.clear(),
         }
     }

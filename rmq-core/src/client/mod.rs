@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub(crate) use connector::{Connector, Patience};
-pub(crate) use publisher::{DIRECT_REPLY_TO, Publisher};
+pub(crate) use publisher::{DIRECT_REPLY_TO, Packer, Publisher, can_be_packed};
 pub use publisher::{Outgoing, SendError};
 
 use crate::amqp::Dialer;
@@ -54,7 +54,7 @@ impl Client {
         let name = settings.service_name();
         let publishing = Connector::new(dialer.clone(), format!("{name} (publish)"));
         Ok(Self {
-            publisher: Arc::new(Publisher::new(publishing, topology, settings.send_timeout)),
+            publisher: Arc::new(Publisher::new(publishing, topology, &settings)),
             consuming: Connector::new(dialer, format!("{name} (consume)")),
             ladders: Default::default(),
             settings,

@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::{Context, Extractor, HandlerError, HandlerResult, Output, Role, Setup, States};
-use crate::message::{Converters, Envelope, Message, Payload};
+use crate::message::{Converters, Message, Payload};
 use crate::retry::Reason;
 use crate::support::text::panic_text;
 
@@ -129,10 +129,8 @@ impl Callable {
         function: impl Fn(P, E) -> R + Send + Sync + 'static,
     ) -> Self {
         Self::new::<P, E, R>(move |context| {
-            let payload = decode(
-                context.rabbit().converters(),
-                Envelope::extract(context)?.message(),
-            )?;
+            let envelope = context.envelopes.first().ok_or("there is no message")?;
+            let payload = decode(context.rabbit().converters(), envelope.message())?;
             Ok(function(payload, E::extract(context)?))
         })
     }

@@ -25,14 +25,19 @@ const LONGEST_TURN: Duration = Duration::from_millis(2);
 
 /// Makes a call, and each that the dispatcher has ready when the last returns.
 pub(super) async fn work(container: Arc<Container>, first: Call) {
-    let now = container.services.clock.now();
-    let (mut next, mut turn) = (Some((first, now)), now);
-    while let Some((call, now)) = next {
-        if now > turn + LONGEST_TURN {
+    let Container {
+        meters, services, ..
+    } = &*container;
+    let mut began = services.clock.now();
+    let (mut next, mut turn) = (Some(first), began);
+    while let Some(call) = next {
+        if began > turn + LONGEST_TURN {
             tokio::task::yield_now().await;
-            turn = container.services.clock.now();
+            began = services.clock.now();
+            turn = began;
         }
-        let (number, mut handled) = (call.number, None);
+        let (number, messages, mut handled) = (call.number, call.ids.len(), None);
+        meters.call_begins(messages);
         if container.plan.takes_batches {
             Box::pin(batch::handle(&container, &call)).await;
         } else if container.plan.rules.manual {
@@ -45,7 +50,9 @@ pub(super) async fn work(container: Arc<Container>, first: Call) {
             let span = span(&container, &call.envelopes[0]);
             handled = handle(&container, &call).instrument(span).await;
         }
-        next = container.next_call(number, handled);
+        let now;
+        (next, now) = container.next_call(number, handled);
+        meters.call_ended(messages, now - std::mem::replace(&mut began, now));
     }
 }
 
@@ -165,7 +172,6 @@ pub(super) async fn invoke(
     envelopes: &[Envelope],
     ack: Option<Ack>,
 ) -> HandlerResult<Option<Message>> {
-    let _timed = container.meters.call(envelopes.len());
     let timed_out = async {
         let Some(limit) = container.plan.timeout else {
             return std::future::pending().await;

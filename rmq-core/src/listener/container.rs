@@ -131,13 +131,13 @@ impl Container {
         self: &Arc<Self>,
         returned: usize,
         handled: Option<Id>,
-    ) -> Option<(Call, Time)> {
+    ) -> (Option<Call>, Time) {
         let mut next = None;
         let now = self.with_state(Some(&mut next), |state, now| {
             state.dispatcher.returned(returned, handled, now);
             now
         });
-        Some((next?, now))
+        (next, now)
     }
 
     /// Adds a subscription, which `outlet` must make known to the dispatcher.

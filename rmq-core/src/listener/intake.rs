@@ -1,7 +1,6 @@
 //! One subscription on one channel: takes deliveries in to the dispatcher, and sees verdicts out.
 
 use std::collections::VecDeque;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,6 +13,7 @@ use super::container::{Container, Ending, Outlet};
 use super::dispatch::{
     Arrival, BUDGET, ChannelCommand, Delivery, Few, Order, SubscriptionId, Verdict,
 };
+use super::upkeep::{keep_bound, until_forgotten};
 use crate::amqp::{self, CallError, Link};
 use crate::message::Envelope;
 use crate::retry::{DeliveryLimit, Failure, Placement, Reason};
@@ -126,10 +126,11 @@ struct Running {
 impl Running {
     async fn run(mut self, commands: mpsc::UnboundedReceiver<ChannelCommand>) {
         let (container, queue) = (self.container.clone(), self.consumer.queue.clone());
-        let channel = self.consumer.channel.clone();
+        let (channel, id) = (self.consumer.channel.clone(), self.id);
         let result = tokio::select! {
             biased;
             result = self.take_in(commands) => result,
+            why = until_forgotten(&container, id, &channel, &queue) => Err(why),
             never = keep_bound(&container, &channel.link, &queue) => match never {},
         };
         if let Err(why) = result {
@@ -339,27 +340,5 @@ fn unpack(container: &Container, tag: u64, current: bool, envelope: Envelope) ->
         current,
         bytes: messages.iter().map(weigh).sum(),
         messages,
-    }
-}
-
-/// Deleting an exchange takes its bindings with it, and the broker tells no consumer. The
-/// application restores those of named queues; a private queue is known only here.
-async fn keep_bound(container: &Container, link: &Arc<Link>, queue: &str) -> Infallible {
-    let Container {
-        plan,
-        topology,
-        services,
-        ..
-    } = container;
-    if !plan.private {
-        return std::future::pending().await;
-    }
-    let private = topology.with_private_queue(queue, &plan.queue, &plan.bindings);
-    let bindings = private.without_queues();
-    loop {
-        tokio::time::sleep(2 * services.rabbit.client().settings.heartbeat).await;
-        if let Err(CallError::Refused(_, text)) = bindings.declare(link).await {
-            tracing::error!(listener = plan.id, "{text}");
-        }
     }
 }

@@ -27,6 +27,7 @@ mod report;
 mod rules;
 mod settle;
 mod supervise;
+mod upkeep;
 
 pub use builder::Listener;
 pub(crate) use container::Container;

@@ -1,14 +1,18 @@
 //! Converts between Rust values and message bodies: JSON, or a format that a user adds.
 
 use std::any::{Any, TypeId};
+use std::cell::Cell;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Message, names, type_id};
 use crate::support::text::{BoxError, error_chain};
+
+const LARGEST_COPIED: usize = 16 << 10;
 
 /// A body format other than JSON. Add one with [`App::converter`](crate::App::converter).
 ///
@@ -64,9 +68,16 @@ impl Format {
     fn write<T: Serialize + ?Sized>(&self, value: &T) -> Result<Message, BoxError> {
         Ok(match &self.0 {
             None => {
-                // Most bodies then need no second allocation.
-                let mut body = Vec::with_capacity(512);
-                serde_json::to_writer(&mut body, value)?;
+                // A small body then takes one allocation, of its own size.
+                thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+                let mut json = SCRATCH.take();
+                serde_json::to_writer(&mut json, value)?;
+                if json.len() > LARGEST_COPIED {
+                    return Ok(Message::json(json));
+                }
+                let body = Bytes::copy_from_slice(&json);
+                json.clear();
+                SCRATCH.set(json);
                 Message::json(body)
             }
             Some(custom) => Message::bytes(custom.encode(serde_json::to_value(value)?)?)

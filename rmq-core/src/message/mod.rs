@@ -22,6 +22,7 @@ pub(crate) use converter::{Converters, Format};
 pub use envelope::Envelope;
 pub(crate) use envelope::Fingerprint;
 pub use header::{Header, HeaderValue};
+pub(crate) use pack::Batch;
 
 use crate::amqp::{Properties, Property, Table, entries, spell};
 
@@ -304,6 +305,13 @@ pub(crate) fn check_short(what: &str, text: &str) -> Result<(), String> {
     } else {
         Ok(())
     }
+}
+
+/// The id of one of several messages that were given a single id. A long one is cut to fit AMQP.
+pub(crate) fn numbered_id(id: &str, number: usize) -> String {
+    let suffix = format!("#{number}");
+    let kept = id.floor_char_boundary(248.min(255 - suffix.len()));
+    id[..kept].to_owned() + &suffix
 }
 
 /// A UUID: random for the process, and counted within it to spare a system call per message.

@@ -5,48 +5,68 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use super::{Message, names};
+use super::{HeaderValue, Message, names};
 use crate::amqp::{Field, Property};
+
+/// A batch that is being filled.
+pub(crate) struct Batch {
+    first: Message,
+    body: Vec<u8>,
+    ids: Vec<u8>,
+    count: usize,
+}
+
+impl Batch {
+    pub(crate) fn new(first: Message) -> Self {
+        let mut batch = Self {
+            first: first.clone(),
+            body: Vec::new(),
+            ids: Vec::new(),
+            count: 0,
+        };
+        batch.add(&first);
+        batch
+    }
+
+    /// Adds a message that [packs with](Message::packs_with) the first.
+    pub(crate) fn add(&mut self, part: &Message) {
+        let id = part.raw(Property::MessageId).unwrap_or_default();
+        self.body
+            .extend_from_slice(&(part.body.len() as u32).to_be_bytes());
+        self.body.extend_from_slice(&part.body);
+        self.ids.push(id.len() as u8);
+        self.ids.extend_from_slice(id);
+        self.count += 1;
+    }
+
+    /// Its messages, the bytes of its body, and those of its ids.
+    pub(crate) fn size(&self) -> (usize, usize, usize) {
+        (self.count, self.body.len(), self.ids.len())
+    }
+
+    /// A lone message stays as it is.
+    pub(crate) fn finish(self) -> Message {
+        if self.count == 1 {
+            return self.first;
+        }
+        let mut table = self.first.table();
+        let format = HeaderValue::from(names::LENGTH_HEADER);
+        table.set(names::BATCH_FORMAT, format.field());
+        table.set(
+            names::BATCH_SIZE,
+            HeaderValue::from(self.count as i32).field(),
+        );
+        table.set(names::BATCH_IDS, Field(&Field::sized(b'x', &self.ids)));
+        let body = self.body.into();
+        Message { body, ..self.first }.with_table(&table)
+    }
+}
 
 impl Message {
     /// Whether a batch could stand for both: they differ in their bodies and ids alone.
     pub(crate) fn packs_with(&self, other: &Self) -> bool {
-        let shared = |(index, _): &(usize, &[u8])| *index != Property::MessageId as usize;
-        let [ours, theirs] =
-            [self, other].map(|message| message.properties.present().filter(shared));
-        ours.eq(theirs)
-    }
-
-    /// The batch of `first` and the messages that pack with it, of which it is the first.
-    pub(crate) fn batch<'a>(
-        first: &Self,
-        all: impl ExactSizeIterator<Item = &'a Self> + Clone,
-    ) -> Self {
-        let (count, bytes) = (all.len(), all.clone().map(|part| 4 + part.body.len()).sum());
-        let (mut body, mut ids) = (Vec::with_capacity(bytes), Vec::with_capacity(37 * count));
-        for part in all {
-            body.extend_from_slice(&(part.body.len() as u32).to_be_bytes());
-            body.extend_from_slice(&part.body);
-            let id = part.raw(Property::MessageId).unwrap_or_default();
-            ids.push(id.len() as u8);
-            ids.extend_from_slice(id);
-        }
-        let mut table = first.table();
-        table.set(
-            names::BATCH_FORMAT,
-            Field(&Field::sized(b'S', names::LENGTH_HEADER.as_bytes())),
-        );
-        table.set(
-            names::BATCH_SIZE,
-            super::HeaderValue::from(count as i32).field(),
-        );
-        table.set(names::BATCH_IDS, Field(&Field::sized(b'x', &ids)));
-        let body = body.into();
-        Self {
-            body,
-            ..first.clone()
-        }
-        .with_table(&table)
+        let [ours, theirs] = [self, other].map(|one| one.properties.around(Property::MessageId));
+        ours == theirs && other.flaw.is_none()
     }
 
     /// Compressed, unless it is already. Spring's level is the fastest.

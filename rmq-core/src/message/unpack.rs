@@ -7,8 +7,8 @@ use bytes::{Buf, Bytes};
 use encoding_rs::{Encoding, UTF_16BE};
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 
-use super::{Message, names};
-use crate::amqp::Property;
+use super::{Message, names, numbered_id};
+use crate::amqp::{Properties, Property};
 
 /// The most that a compressed body may unpack to.
 const LARGEST_UNPACKED: usize = 64 << 20;
@@ -129,37 +129,36 @@ impl Message {
         }
         // Every part has its own copy of the properties.
         let most = LARGEST_BATCH.min(LARGEST_UNPACKED / model.properties.frame_size());
-        let mut parts = Vec::new();
-        loop {
-            let length = rest.try_get_u32().map(|length| length as usize);
-            let body = match length {
+        // The parts' properties share one allocation, as their bodies do.
+        let without_id = model.properties.clone();
+        let with_id = model.with_message_id("").properties;
+        let (before, after) = with_id.around(Property::MessageId);
+        let (mut parts, mut properties) = (Vec::new(), Vec::new());
+        while parts.is_empty() || !rest.is_empty() {
+            let number = parts.len() + 1;
+            if number > most {
+                return Err(format!("the batch holds more than {most} messages"));
+            }
+            let body = match rest.try_get_u32().map(|length| length as usize) {
                 Ok(length) if length <= rest.len() => rest.split_to(length),
-                _ => {
-                    return Err(format!(
-                        "the batch is cut short in message {}",
-                        parts.len() + 1
-                    ));
-                }
+                _ => return Err(format!("the batch is cut short in message {number}")),
             };
             let packed = ids
                 .split_off_first()
                 .and_then(|size| ids.split_off(..usize::from(*size)));
-            let id = packed.map(Cow::Borrowed).or_else(|| {
-                let id = self.message_id()?;
-                let id = format!("{}#{}", &id[..id.floor_char_boundary(248)], parts.len() + 1);
-                Some(id.into_bytes().into())
-            });
-            let properties = model
-                .properties
-                .with(&[(Property::MessageId, id.as_deref())]);
-            parts.push(Message::received(body, properties));
-            if rest.is_empty() {
-                return Ok(parts);
+            let derived = || Some(numbered_id(self.message_id()?, number).into_bytes().into());
+            let start = properties.len();
+            match packed.map(Cow::Borrowed).or_else(derived) {
+                Some(id) => [before, &[id.len() as u8], &id, after]
+                    .into_iter()
+                    .for_each(|bytes| properties.extend_from_slice(bytes)),
+                None => properties.extend_from_slice(&without_id.0),
             }
-            if parts.len() == most {
-                return Err(format!("the batch holds more than {most} messages"));
-            }
+            parts.push((body, start..properties.len()));
         }
+        let properties = Bytes::from(properties);
+        let part = |(body, own)| Message::received(body, Properties(properties.slice(own)));
+        Ok(parts.into_iter().map(part).collect())
     }
 }
 

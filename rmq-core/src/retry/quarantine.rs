@@ -234,10 +234,8 @@ impl Quarantine {
     /// Says once if the queue cannot be used, as opposed to the broker being out of reach.
     fn or_none(&mut self, result: Option<Result<Evidence, Unplaced>>) -> Evidence {
         let Some(result) = result else {
-            tracing::warn!(
-                "the queue {:?} does not answer; if that lasts, delete it",
-                self.queue.name
-            );
+            let queue = &self.queue.name;
+            tracing::warn!("the queue {queue:?} does not answer; messages run without it for now");
             self.resting_until = Instant::now() + REST;
             return Evidence::default();
         };

@@ -1,6 +1,7 @@
 //! The metrics. Each is registered when its owner is made, so a recorder must be set by then.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use metrics::{Counter, Gauge, Histogram, Unit, counter, gauge, histogram};
 use metrics::{describe_counter, describe_gauge, describe_histogram};
@@ -95,17 +96,13 @@ impl ListenerMeters {
         }
     }
 
-    /// Counts a call with this many messages as in flight, and times it, until dropped.
-    pub(crate) fn call(&self, messages: usize) -> impl Sized {
-        struct Call<'a>(&'a ListenerMeters, f64, std::time::Instant);
-        impl Drop for Call<'_> {
-            fn drop(&mut self) {
-                self.0.in_flight.decrement(self.1);
-                self.0.seconds.record(self.2.elapsed());
-            }
-        }
+    pub(crate) fn call_begins(&self, messages: usize) {
         self.in_flight.increment(messages as f64);
-        Call(self, messages as f64, std::time::Instant::now())
+    }
+
+    pub(crate) fn call_ended(&self, messages: usize, took: Duration) {
+        self.in_flight.decrement(messages as f64);
+        self.seconds.record(took);
     }
 }
 

@@ -164,7 +164,8 @@ impl RabbitTemplate {
         outgoing: Outgoing,
         options: &Options,
     ) -> impl Future<Output = Result<(), SendError>> + use<'a> {
-        self.chain_from_now(options).run(options.apply(outgoing))
+        self.chain_from_now(options)
+            .run(options.apply(outgoing, None))
     }
 
     fn chain_from_now(&self, options: &Options) -> SendNext<'_> {

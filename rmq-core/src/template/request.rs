@@ -91,7 +91,7 @@ impl RabbitTemplate {
         let client = self.client();
         let timeout = options.timeout.unwrap_or(client.settings.reply_timeout);
         let (deadline, id) = (Instant::now() + timeout, unique_id());
-        let mut outgoing = options.apply(to.into_outgoing(request));
+        let mut outgoing = options.apply(to.into_outgoing(request), None);
         outgoing.reply_by = Some(deadline);
         outgoing.message = (outgoing.message.with_correlation_id(&id))
             .with_reply_to(DIRECT_REPLY_TO)

@@ -2,16 +2,18 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::iter::Peekable;
+use std::ops::Range;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use serde::Serialize;
 use tokio::sync::oneshot;
 use tokio::task::coop::consume_budget;
+use tokio::task::yield_now;
 
-use super::{Destination, RabbitTemplate, Sending};
-use crate::client::SendError;
+use super::{Destination, Options, RabbitTemplate, Sending};
+use crate::client::{Outgoing, Packer, SendError, can_be_packed};
 
 /// Unconfirmed messages from one call. Packing needs more, to fill its batches.
 const WINDOW: usize = 1024;
@@ -60,77 +62,129 @@ impl RabbitTemplate {
     where
         I: IntoIterator<Item: Serialize, IntoIter: Send + 'a>,
     {
-        let (this, to, mut values) = (self.clone(), to.into(), values.into_iter());
-        Sending::new(move |options| async move {
-            let format = this.0.converters.preferred();
-            let (mut total, mut failures) = (0, Vec::new());
-            let outage = AtomicBool::new(false);
-            let mut note = |(index, outcome): (usize, Result<(), SendError>)| {
-                if let Err(error) = outcome {
-                    outage.fetch_or(error.is_outage(), Ordering::Relaxed);
-                    failures.push((index, error));
+        let (this, to, values) = (self.clone(), to.into(), values.into_iter());
+        Sending::new(move |options| {
+            let (format, own) = (this.0.converters.preferred(), options.clone());
+            let messages = values.zip(1..).map(move |(value, number)| {
+                let outgoing = to.clone().into_outgoing(format.encode(&value)?);
+                Ok(own.apply(outgoing, Some(number)))
+            });
+            async move { this.send_all(messages.peekable(), &options).await }
+        })
+    }
+
+    async fn send_all(
+        &self,
+        mut messages: Peekable<impl Iterator<Item = Result<Outgoing, String>>>,
+        options: &Options,
+    ) -> Result<(), SendAllError> {
+        let mut outcomes = Outcomes::default();
+        let (mut in_line, mut intercepted) = (VecDeque::new(), FuturesUnordered::new());
+        let window = if self.0.packed { 4 * WINDOW } else { WINDOW };
+        while let Some(first) = messages.next() {
+            let mut indexes = outcomes.total..outcomes.total + 1;
+            let outgoing = match first {
+                _ if outcomes.outage => {
+                    Err(SendError::NotSent("an earlier message timed out".into()))
                 }
+                Err(why) => Err(SendError::Invalid(why)),
+                Ok(first) => Ok(self.pack(first, &mut messages, &mut indexes)),
             };
-            let (mut in_line, mut intercepted) = (VecDeque::new(), FuturesUnordered::new());
-            let window = if this.0.packed { 4 * WINDOW } else { WINDOW };
-            while let Some(message) = values.next().map(|value| format.encode(&value)) {
-                let index = total;
-                total += 1;
-                let outgoing = match message {
-                    _ if outage.load(Ordering::Relaxed) => {
-                        let error = SendError::NotSent("an earlier message timed out".into());
-                        note((index, Err(error)));
-                        continue;
-                    }
-                    Err(why) => {
-                        note((index, Err(SendError::Invalid(why))));
-                        continue;
-                    }
-                    Ok(message) => options.apply(to.clone().into_outgoing(message)),
-                };
-                let mut chain = this.chain_from_now(&options);
-                if this.0.interceptors.is_empty() {
+            outcomes.total = indexes.end;
+            let mut chain = self.chain_from_now(options);
+            match outgoing {
+                Err(error) => outcomes.note((indexes, Err(error))),
+                Ok(outgoing) if self.0.interceptors.is_empty() => {
+                    let is_batch = indexes.len() > 1;
                     match chain.submit(outgoing).await {
-                        Ok(outcome) => in_line.push_back(outcome.map(with(index))),
-                        Err(error) => note((index, Err(error))),
+                        Ok(outcome) => in_line.push_back((indexes, outcome)),
+                        Err(error) => outcomes.note((indexes, Err(error))),
                     }
-                    if in_line.len() > window
-                        && let Some(oldest) = in_line.pop_front()
+                    let oldest = outcomes.total.saturating_sub(window);
+                    while let Some((indexes, outcome)) =
+                        in_line.pop_front_if(|(indexes, _)| indexes.end <= oldest)
                     {
-                        note(oldest.await);
+                        outcomes.note((indexes, outcome.await));
                     }
-                    consume_budget().await;
-                    continue;
+                    match is_batch {
+                        true => yield_now().await,
+                        false => consume_budget().await,
+                    }
                 }
                 // An interceptor may hold something until its send ends, so all are polled at once.
                 // The next starts only once this one has its place in line.
-                let (turn, mut has_place) = oneshot::channel();
-                chain.turn = Some(turn);
-                intercepted.push(chain.run(outgoing).map(with(index)));
-                loop {
-                    tokio::select! {
-                        biased;
-                        Some(outcome) = intercepted.next() => note(outcome),
-                        _ = &mut has_place, if intercepted.len() <= window => break,
+                Ok(outgoing) => {
+                    let (turn, mut has_place) = oneshot::channel();
+                    chain.turn = Some(turn);
+                    intercepted.push(chain.run(outgoing).map(|outcome| (indexes, outcome)));
+                    loop {
+                        tokio::select! {
+                            biased;
+                            Some(outcome) = intercepted.next() => outcomes.note(outcome),
+                            _ = &mut has_place, if intercepted.len() <= window => break,
+                        }
                     }
                 }
             }
-            for outcome in in_line {
-                note(outcome.await);
-            }
-            while let Some(outcome) = intercepted.next().await {
-                note(outcome);
-            }
-            failures.sort_by_key(|(index, _)| *index);
-            if failures.is_empty() {
-                Ok(())
-            } else {
-                Err(SendAllError { total, failures })
-            }
-        })
+        }
+        for (indexes, outcome) in in_line {
+            outcomes.note((indexes, outcome.await));
+        }
+        while let Some(outcome) = intercepted.next().await {
+            outcomes.note(outcome);
+        }
+        outcomes.finish()
+    }
+
+    /// Packs with `first` the messages that are known to be at hand, which spares each the way to
+    /// the lane. Interceptors must see them one by one.
+    fn pack(
+        &self,
+        first: Outgoing,
+        rest: &mut Peekable<impl Iterator<Item = Result<Outgoing, String>>>,
+        indexes: &mut Range<usize>,
+    ) -> Outgoing {
+        let packs = self.0.packed && self.0.interceptors.is_empty() && rest.size_hint().0 > 0;
+        let link = (packs && can_be_packed(&first.message))
+            .then(|| self.client().publisher.connector.current());
+        let Some(link) = link.flatten() else {
+            return first;
+        };
+        let largest = self.client().settings.max_message_size;
+        let mut packer = Packer::new(first, largest, link.frame_max());
+        while rest.size_hint().0 > 0
+            && let Some(Ok(next)) = rest.next_if(|next| matches!(next, Ok(n) if packer.takes(n)))
+        {
+            packer.add(&next);
+            indexes.end += 1;
+        }
+        packer.finish()
     }
 }
 
-fn with<T>(index: usize) -> impl FnOnce(T) -> (usize, T) {
-    move |outcome| (index, outcome)
+#[derive(Default)]
+struct Outcomes {
+    total: usize,
+    failures: Vec<(usize, SendError)>,
+    outage: bool,
+}
+
+impl Outcomes {
+    fn note(&mut self, (indexes, outcome): (Range<usize>, Result<(), SendError>)) {
+        if let Err(error) = outcome {
+            self.outage |= error.is_outage();
+            (self.failures).extend(indexes.map(|index| (index, error.clone())));
+        }
+    }
+
+    fn finish(mut self) -> Result<(), SendAllError> {
+        self.failures.sort_by_key(|(index, _)| *index);
+        match self.failures.is_empty() {
+            true => Ok(()),
+            false => Err(SendAllError {
+                total: self.total,
+                failures: self.failures,
+            }),
+        }
+    }
 }

@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 
 use crate::amqp::Property;
 use crate::client::Outgoing;
-use crate::message::{HeaderValue, Message, PERSISTENT, TRANSIENT, unique_id_bytes};
+use crate::message::{HeaderValue, Message, PERSISTENT, TRANSIENT, numbered_id, unique_id_bytes};
 
 /// RabbitMQ refuses an expiration of more than ten years.
 const LONGEST_TTL: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -28,8 +28,9 @@ pub(super) struct Options {
 }
 
 impl Options {
-    /// Gives the message its options, and the id and timestamp that it lacks.
-    pub(super) fn apply(&self, outgoing: Outgoing) -> Outgoing {
+    /// Gives the message its options, and the id and timestamp that it lacks. One of several
+    /// has a `number`, which keeps a given id from being that of all.
+    pub(super) fn apply(&self, outgoing: Outgoing, number: Option<usize>) -> Outgoing {
         let mut message: Message = outgoing.message;
         if message.received {
             message = message.afresh(&[]);
@@ -39,6 +40,9 @@ impl Options {
         }
         if let Some(id) = &self.message_id {
             message = message.with_message_id(id);
+            if let Some(number) = number {
+                message = message.with_message_id(numbered_id(id, number));
+            }
         }
         let mode = [if self.transient {
             TRANSIENT
@@ -111,7 +115,8 @@ impl<'a, T> Sending<'a, T> {
         self
     }
 
-    /// Uses this id instead of a generated one.
+    /// Uses this id instead of a generated one. The messages of a
+    /// [`convert_and_send_all`](crate::RabbitTemplate::convert_and_send_all) get `id#1`, `id#2` and so on.
     pub fn message_id(mut self, id: impl Into<String>) -> Self {
         self.options.message_id = Some(id.into());
         self

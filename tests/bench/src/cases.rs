@@ -195,14 +195,14 @@ pub fn all() -> Vec<Case> {
         ("#[listener], packed", listener(1, Handler::Note)),
     ];
     let on_own_broker = [
+        consumers[3],
+        consumers[1],
+        consumers[2],
         (
             "amqprs, prefetch 250, an ack per 64",
             Amqprs { ack_every: 64 },
         ),
-        consumers[3],
         consumers[0],
-        consumers[1],
-        consumers[2],
     ];
     let publishers = |at_once| {
         [

@@ -43,6 +43,7 @@ impl Default for Properties {
 
 impl Properties {
     /// Its value, without its length.
+    #[inline]
     pub(crate) fn get(&self, property: Property) -> Option<&[u8]> {
         let wanted = property as usize;
         let flags = u16::from_be_bytes(*self.0.first_chunk()?);
@@ -50,6 +51,16 @@ impl Properties {
             return None;
         }
         Some(self.present().find(|(index, _)| *index == wanted)?.1)
+    }
+
+    /// The bytes before a property and those after it. If it is absent, all are before it.
+    pub(crate) fn around(&self, property: Property) -> (&[u8], &[u8]) {
+        let Some(value) = self.get(property) else {
+            return (&self.0, &[]);
+        };
+        let start = value.as_ptr().addr() - self.0.as_ptr().addr();
+        let length = LAYOUT[property as usize].0;
+        (&self.0[..start - length], &self.0[start + value.len()..])
     }
 
     /// With these set, or removed. A text is at most 255 bytes, and a number of its own size.

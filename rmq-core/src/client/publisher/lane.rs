@@ -205,13 +205,14 @@ impl Lane {
             return false;
         }
         let (mut room, now, mut launched) = (channel.link.room(), Instant::now(), 0);
+        let (largest, frame_max) = (self.publisher.max_message_size, channel.frame_max());
         while room > 0 && (self.suspects == 0 || self.flight.is_empty()) {
-            let Some(publish) = packing::next(&mut self.waiting, &self.flight, channel.frame_max())
+            let Some(publish) = packing::next(&mut self.waiting, &self.flight, largest, frame_max)
             else {
                 break;
             };
             self.suspects = self.suspects.saturating_sub(1);
-            if let Err(why) = publish.outgoing.check_frame(channel.frame_max()) {
+            if let Err(why) = publish.outgoing.check_frame(frame_max) {
                 publish.resolve(Err(SendError::Invalid(why)));
             } else if publish.hand_over() {
                 room = room.saturating_sub(publish.outgoing.message.size());

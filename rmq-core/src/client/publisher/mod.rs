@@ -23,6 +23,7 @@ use tokio::time::{Instant, timeout_at};
 
 pub use error::SendError;
 pub use outgoing::Outgoing;
+pub(crate) use packing::{Packer, can_be_packed};
 use publish::Publish;
 pub(crate) use replies::DIRECT_REPLY_TO;
 use replies::Replies;
@@ -30,6 +31,7 @@ use silence::Silence;
 
 use super::Connector;
 use crate::amqp::{CallError, FRAME_MAX, Link};
+use crate::config::Settings;
 use crate::support::sync::{Tasks, lock};
 use crate::support::threads;
 use crate::topology::Topology;
@@ -45,6 +47,7 @@ pub(crate) struct Publisher {
     pub(crate) connector: Connector,
     pub(crate) replies: Replies,
     pub(crate) send_timeout: Duration,
+    max_message_size: usize,
     /// Declared before the first send on each link, and again if one of its exchanges is gone.
     topology: Arc<Topology>,
     declared_on: tokio::sync::Mutex<u64>,
@@ -56,11 +59,12 @@ pub(crate) struct Publisher {
 }
 
 impl Publisher {
-    pub(crate) fn new(connector: Connector, topology: Arc<Topology>, timeout: Duration) -> Self {
+    pub(crate) fn new(connector: Connector, topology: Arc<Topology>, settings: &Settings) -> Self {
         Self {
             connector,
             replies: Replies::default(),
-            send_timeout: timeout,
+            send_timeout: settings.send_timeout,
+            max_message_size: settings.max_message_size,
             topology,
             declared_on: tokio::sync::Mutex::new(0),
             room: Arc::new(Semaphore::new(ROOM)),
@@ -99,11 +103,7 @@ impl Publisher {
         mut outgoing: Outgoing,
         deadline: Instant,
     ) -> impl Future<Output = Result<Receipt<'a>, SendError>> {
-        let Outgoing { message, .. } = &outgoing;
-        outgoing.packed = outgoing.packed
-            && message.body.len() <= packing::LARGEST_PART
-            && !message.is_compressed()
-            && !message.is_spring_batch();
+        outgoing.packed = outgoing.packed && can_be_packed(&outgoing.message);
         // A batch is compressed whole. The thread of the lanes has no time for anything larger.
         if outgoing.gzip && !outgoing.packed {
             outgoing.message = outgoing.message.gzipped(Compression::fast());

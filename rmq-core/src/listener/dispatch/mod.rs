@@ -344,6 +344,13 @@ impl Dispatcher {
         self.calls.is_overtaken(call)
     }
 
+    /// The number of its last message, if the subscription has had any and now holds none. One that
+    /// has had none may be standing by for a single active consumer.
+    pub(crate) fn idle_after(&self, id: SubscriptionId) -> Option<u64> {
+        let newest = self.subscriptions.last().filter(|newest| newest.id == id)?;
+        (self.is_open() && newest.unsettled() == 0 && self.count > id).then_some(self.count)
+    }
+
     pub(crate) fn awaits_marker(&self) -> bool {
         self.marker.is_asked()
     }
