@@ -40,6 +40,7 @@ pub mod macro_support;
 mod message;
 mod retry;
 mod schedule;
+mod service;
 mod support;
 mod telemetry;
 mod template;

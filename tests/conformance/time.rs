@@ -199,3 +199,54 @@ async fn a_consumer_that_never_acks_loses_its_channel() {
         .assert_closed(406, text);
     assert!(broker.peek("work").unwrap()[0].redelivered);
 }
+
+#[tokio::test]
+async fn a_due_message_goes_to_its_consumer_or_else_onward_with_rmqs_arguments() {
+    on_each_broker(async |login| {
+        let mut client = Client::confirming(login).await;
+        client.call(queue("onward")).await;
+        let ready = waiting(quorum_queue("ready"), 300, "onward")
+            .argument("x-dead-letter-strategy", "at-least-once")
+            .argument("x-overflow", "reject-publish")
+            .argument("x-single-active-consumer", true);
+        let guarded = ready
+            .clone()
+            .argument("x-delivery-limit", i64::from(i32::MAX));
+        client
+            .call(
+                guarded
+                    .clone()
+                    .argument("x-consumer-disconnected-timeout", 1000),
+            )
+            .await;
+        client.call(guarded).await;
+        client.consume("onward").await;
+        client.confirm(publish("ready", "late")).await;
+        assert_eq!(deaths(&client.delivery().await), ["ready expired 1"]);
+
+        let consume = method("basic.consume").with("queue", "ready");
+        client.call(consume.argument("x-priority", 0)).await;
+        client.confirm(publish("ready", "refused")).await;
+        let tag = client.delivery().await["tag"].clone();
+        client.send(1, &method("basic.nack").with("tag", tag)).await;
+        assert_eq!(deaths(&client.delivery().await), ["ready rejected 1"]);
+        let unguarded = client.call(ready).await;
+        unguarded.assert_closed(
+            406,
+            "PRECONDITION_FAILED - inequivalent arg 'x-delivery-limit'",
+        );
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_dead_queue_with_an_overflow_is_not_one_without() {
+    on_each_broker(async |login| {
+        let mut client = Client::connect(login).await;
+        client.call(quorum_queue("dead")).await;
+        let guarded = quorum_queue("dead").argument("x-overflow", "reject-publish");
+        let refusal = client.call(guarded).await;
+        refusal.assert_closed(406, "PRECONDITION_FAILED - inequivalent arg 'x-overflow'");
+    })
+    .await;
+}

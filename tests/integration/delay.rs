@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use rmq_core::prelude::*;
-use rmq_core::testing::TestApp;
-use rmq_tests::{Fixture, Seen};
+use rmq_core::testing::{Broker, TestApp};
+use rmq_tests::{Fixture, Seen, header};
 
 const MILLI: Duration = Duration::from_millis(1);
 
@@ -96,27 +96,77 @@ async fn any_number_of_delays_share_a_few_queues_and_arrive_in_due_order() {
     app.advance(Duration::from_secs(20 * 60)).await;
     assert_eq!(seen.now(), Vec::from_iter(1..=40));
     assert!(
-        app.broker().queues().len() <= 2 + 22 + 1,
-        "work and dead, 22 levels, and the last hop"
+        app.broker().queues().len() <= 2 + 22 + 3,
+        "work and dead, 22 levels, two ready queues and the last hop"
     );
 }
 
 #[tokio::test]
-async fn a_message_that_is_unroutable_when_due_is_kept_until_it_can_be_routed() {
+async fn a_message_that_is_unroutable_when_due_is_parked_and_a_replay_sends_it_on() {
     let app = App::new()
         .register(Exchange::topic("x"))
         .register(Queue::new("q"));
     let app = TestApp::start(app).await;
-    app.rabbit()
-        .convert_and_send(("x", "k"), &1)
-        .delay(MILLI * 1000)
+    for key in ["lost", "k"] {
+        let send = app.rabbit().convert_and_send(("x", key), key);
+        send.delay(MILLI * 1000).await.unwrap();
+    }
+    app.advance(Duration::from_secs(1)).await;
+    let letters = app.dead_letters("rmq.delay.ready").await;
+    let facts = letters
+        .iter()
+        .map(|l| (l.reason(), l.exchange(), l.routing_key()));
+    assert_eq!(
+        Vec::from_iter(facts),
+        [("unroutable", "x", "lost"), ("unroutable", "x", "k")]
+    );
+    let binder = App::new().set("rmq.url", app.broker().url());
+    let binder = binder
+        .register(Binding::queue("q").to("x").key("k"))
+        .start();
+    binder.await.unwrap().shutdown().await.unwrap();
+    app.replay_if("rmq.delay.ready", |letter| letter.routing_key() == "k")
+        .await;
+    assert_eq!(app.queued::<String>("q").await, ["k"]);
+}
+
+#[tokio::test]
+async fn a_delayed_message_arrives_as_it_was_sent_wherever_it_was_sent() {
+    let fx = Fixture::new().await;
+    let [to, cc, bcc] = ["to", "cc", "bcc"].map(|name| fx.name(name));
+    for queue in [&to, &cc, &bcc] {
+        fx.declare(queue, &[]).await;
+    }
+    let rabbit = RabbitTemplate::connect(&fx.url).await.unwrap();
+    let send = rabbit
+        .convert_and_send(&to, &7)
+        .message_id("id")
+        .delay(MILLI * 3);
+    send.header("CC", vec![&cc])
+        .header("BCC", vec![&bcc])
         .await
         .unwrap();
-    app.advance(Duration::from_secs(60)).await;
-    let binder = App::new()
-        .set("rmq.url", app.broker().url())
-        .register(Binding::queue("q").to("x"));
-    binder.start().await.unwrap().shutdown().await.unwrap();
-    app.advance(Duration::from_secs(600)).await;
-    assert_eq!(app.queued::<u32>("q").await, [1]);
+    for queue in [&to, &cc, &bcc] {
+        let got = fx.take(queue).await;
+        assert_eq!(
+            (got.properties.message_id(), header(&got, "BCC")),
+            (&Some("id".into()), None)
+        );
+    }
+}
+
+#[tokio::test]
+async fn with_no_service_running_the_broker_delivers_it() {
+    let broker = Broker::start().await.unwrap();
+    let app = App::new()
+        .set("rmq.url", broker.url())
+        .register(Queue::new("q"));
+    let app = app.start().await.unwrap();
+    for priority in [0, 9] {
+        let send = app.rabbit().convert_and_send("q", &1).priority(priority);
+        send.delay(MILLI * 60_000).await.unwrap();
+    }
+    app.shutdown().await.unwrap();
+    broker.advance(MILLI * 65_100);
+    assert_eq!(broker.peek("q").unwrap().len(), 2);
 }

@@ -290,3 +290,19 @@ async fn a_private_queue_is_bound_again_after_its_exchange_is_deleted() {
     .await;
     assert_eq!(seen.count(1).await, [1]);
 }
+
+#[tokio::test]
+async fn a_listener_that_its_queue_passes_over_subscribes_again() {
+    let (fx, seen) = (Fixture::new().await, Seen::<u32>::default());
+    let ((app, proxy), queue) = (fx.proxied_app().await, fx.name("q"));
+    proxy.set(Mode::LoseAnAck);
+    let listener = seen.listener().queue(&queue).prefetch(1);
+    let _app = app
+        .set("rmq.heartbeat", "2s")
+        .register(listener)
+        .start()
+        .await
+        .unwrap();
+    fx.fill(&queue, [1, 2]).await;
+    assert_eq!(seen.count(3).await, [1, 1, 2]);
+}

@@ -6,6 +6,7 @@ use futures_util::future::{join_all, try_join_all};
 use lapin::BasicProperties;
 use lapin::types::{AMQPValue, FieldTable};
 use rmq_core::prelude::*;
+use rmq_core::testing::TestApp;
 use rmq_tests::{Fixture, Seen, header};
 
 use crate::{failing, sorted};
@@ -137,4 +138,39 @@ async fn a_part_that_is_larger_than_the_broker_takes_is_parked_compressed() {
     let dead = fx.take_dead(&queue).await;
     let body = std::io::read_to_string(flate2::read::GzDecoder::new(&dead.data[..]));
     assert!(body.unwrap().as_bytes() == part);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn all_that_is_sent_at_once_has_an_id_and_an_outcome_of_its_own() {
+    const LIMIT: usize = 1000;
+    for packed in [false, true] {
+        let app = App::new().set("rmq.template.max-message-size", LIMIT);
+        let app = TestApp::start(app.register(Queue::new("q"))).await;
+        let rabbit = if packed {
+            app.rabbit().packed()
+        } else {
+            app.rabbit()
+        };
+        let value = |n: usize| n.to_string().repeat(if n == 700 { LIMIT } else { 1 });
+        let send = rabbit.convert_and_send_all("q", (1..2000).map(value));
+        let error = send.message_id("import").await.unwrap_err();
+        assert!(
+            matches!(error.failures(), [(699, SendError::Invalid(_))]),
+            "{error}"
+        );
+        let all = app.queued::<Message>("q").await;
+        let got = all
+            .iter()
+            .map(|m| (m.message_id().unwrap().to_owned(), m.body().to_vec()));
+        let sent = (1..2000).filter(|n| *n != 700);
+        assert!(got.eq(sent.map(|n| (format!("import#{n}"), format!("\"{n}\"").into_bytes()))));
+        let stored = app.broker().peek("q").unwrap();
+        assert!(stored.iter().all(|message| message.body.len() <= LIMIT));
+        assert_eq!(stored.len() < 100, packed);
+        let lost = rabbit
+            .convert_and_send_all("missing", 0..600)
+            .await
+            .unwrap_err();
+        assert!(lost.failures().iter().map(|failure| failure.0).eq(0..600));
+    }
 }

@@ -202,3 +202,27 @@ async fn requests_work_again_after_a_cut() {
         tokio::join!(biased; proxy.attempts(2), async { proxy.cut() });
     }
 }
+
+#[tokio::test]
+async fn a_reply_goes_to_a_queue_of_any_name_or_to_springs_addresses() {
+    let fx = Fixture::new().await;
+    let [queue, exchange, bound, slashed] = ["q", "x", "bound", "a/b"].map(|name| fx.name(name));
+    let app = (fx.app().register(Exchange::direct(&exchange)))
+        .register(Queue::new(&bound))
+        .register(Queue::new(&slashed))
+        .register(Binding::queue(&bound).to(&exchange).key("k/1"))
+        .register(Listener::new(|n: usize| async move { Reply(n) }).queue(&queue));
+    let _app = app.start().await.unwrap();
+    let addresses = [
+        (slashed.clone(), &slashed),
+        (format!("/{slashed}"), &slashed),
+        (format!("{exchange}/k/1"), &bound),
+        (format!("direct://{exchange}/k/1"), &bound),
+        (format!("direct:///{bound}"), &bound),
+    ];
+    for (n, (address, meant)) in addresses.into_iter().enumerate() {
+        let request = lapin::BasicProperties::default().with_reply_to(address.into());
+        fx.publish(&queue, n.to_string().as_bytes(), request).await;
+        assert_eq!(fx.take(meant).await.data, n.to_string().as_bytes());
+    }
+}

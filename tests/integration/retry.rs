@@ -77,7 +77,7 @@ async fn a_message_is_retried_on_its_original_route_and_then_parked_with_its_his
 }
 
 #[tokio::test]
-async fn wait_and_dead_queues_have_the_released_names_and_arguments() {
+async fn wait_and_dead_queues_have_the_documented_names_and_arguments() {
     let fx = Fixture::new().await;
     let queue = fx.name("q");
     let _app = fx
@@ -108,6 +108,7 @@ async fn wait_and_dead_queues_have_the_released_names_and_arguments() {
         &[
             ("x-queue-type", text("quorum")),
             ("x-delivery-limit", i32::MAX.into()),
+            ("x-overflow", text("reject-publish")),
         ],
     )
     .await;
@@ -146,7 +147,7 @@ async fn a_retry_reaches_only_the_queue_that_failed() {
 }
 
 #[tokio::test]
-async fn a_copy_keeps_every_header_with_its_type_and_defuses_the_dangerous_ones() {
+async fn a_copy_keeps_every_header_with_its_type_and_renames_the_dangerous_ones() {
     let fx = Fixture::new().await;
     let (queue, other) = (fx.name("q"), fx.name("other"));
     fx.declare(&other, &[]).await;
@@ -479,80 +480,4 @@ async fn a_listener_on_a_dead_queue_has_its_own_attempts_and_sees_why_each_lette
         seen.now(),
         [1, 2, 3].map(|n| (n, "out of stock".to_owned()))
     );
-}
-
-/// Asks for a wait of as many milliseconds as the message says, on every attempt.
-fn throttled(seen: &Seen<(u64, u32, String)>) -> Listener {
-    let seen = seen.clone();
-    Listener::new(move |millis: u64, envelope: Envelope| {
-        seen.push((millis, envelope.attempt(), envelope.routing_key().into()));
-        async move {
-            Err::<(), _>(HandlerError::retry_after(
-                Duration::from_millis(millis),
-                "429",
-            ))
-        }
-    })
-}
-
-#[tokio::test]
-async fn retry_after_counts_as_an_attempt_and_keeps_the_route() {
-    let fx = Fixture::new().await;
-    let (queue, exchange, seen) = (fx.name("q"), fx.name("x"), Seen::default());
-    let listener = throttled(&seen).queue(&queue).exchange(&exchange);
-    let app = fx
-        .app()
-        .register(listener.retry("1m, 1m"))
-        .start()
-        .await
-        .unwrap();
-    app.rabbit()
-        .convert_and_send((&exchange, "pay"), &37)
-        .await
-        .unwrap();
-    assert_eq!(
-        header(&fx.take_dead(&queue).await, "retry-count").unwrap(),
-        "2"
-    );
-    assert_eq!(seen.now(), [1, 2, 3].map(|n| (37, n, "pay".to_owned())));
-}
-
-#[tokio::test]
-async fn retry_after_waits_as_long_as_it_is_asked_to_in_a_bounded_number_of_queues() {
-    let seen = Seen::default();
-    let app =
-        TestApp::start(App::new().register(throttled(&seen).queue("q").retry("1s").breaker("off")))
-            .await;
-    let waits = (1..=100u64).map(|n| n * 60_007);
-    app.rabbit()
-        .convert_and_send_all("q", waits.clone())
-        .await
-        .unwrap();
-    app.advance(Duration::from_secs(50 * 60 + 30)).await;
-    let again = seen.now().into_iter().skip(100).map(|(millis, ..)| millis);
-    assert!(again.eq(waits.take(50)));
-    assert!(app.broker().queues().len() <= 3 + 23 + 1);
-}
-
-#[tokio::test]
-async fn retry_after_takes_the_nearest_wait_queue_where_declaring_is_off() {
-    let seen = Seen::default();
-    let fx = Fixture::new().await;
-    let queue = fx.name("q");
-    let listener = || throttled(&seen).queue(&queue).retry("20ms, 1m, 30s");
-    drop(
-        fx.app()
-            .register(listener().auto_start(false))
-            .start()
-            .await
-            .unwrap(),
-    );
-    let app = fx
-        .app()
-        .register(listener().declare(false))
-        .start()
-        .await
-        .unwrap();
-    app.rabbit().convert_and_send(&queue, &5000).await.unwrap();
-    fx.until_ready(&format!("{queue}.wait.30s"), 1).await;
 }

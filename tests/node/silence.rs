@@ -101,3 +101,24 @@ async fn a_channel_that_is_slow_to_close_disconnects_no_other_listener() {
     seen.count(1).await;
     assert_eq!((before.len(), connections().await), (1, before));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs RabbitMQ"]
+async fn a_silent_queue_holds_up_no_send_after_a_reconnection_and_is_not_taken_for_empty() {
+    let (node, seen) = (Node::new(25385, "").await, Seen::default());
+    let app = start(&node, &seen).await;
+    tell(&node, "suspend", "q.silent").await;
+    node.ctl(&["close_all_connections", "test"]).await;
+    let send = app.rabbit().convert_and_send("q.healthy", &1);
+    send.timeout(Duration::from_secs(20)).await.unwrap();
+
+    app.rabbit()
+        .convert_and_send_all("q.healthy.dead", 0..3)
+        .await
+        .unwrap();
+    let busy = "'%2F_q.healthy.dead'";
+    let stall = format!("sys:suspend({busy}), timer:apply_after(2500, sys, resume, [{busy}]).");
+    node.ctl(&["eval", &stall]).await;
+    let (_, lines) = crate::rmq(&["dead", "list", "q.healthy", "--url", &node.url()]).await;
+    assert_eq!(lines[0], "3 letters in q.healthy.dead");
+}

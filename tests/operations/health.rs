@@ -3,6 +3,7 @@
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
+use rmq_core::http::Access;
 use rmq_core::prelude::*;
 use rmq_tests::{Fixture, Gate, Mode, Seen, eventually, soon};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -21,16 +22,16 @@ async fn until_ready_says(site: Site, status: u16, text: &str) {
 }
 
 #[tokio::test]
-async fn a_stopped_listener_is_named_unless_it_was_never_meant_to_start() {
+async fn a_paused_listener_is_named_and_leaves_the_service_ready() {
     let (f, seen) = (Fixture::new().await, Seen::<u32>::default());
     let spare = seen.listener().queue(f.name("b")).id("spare");
     let app = f.app().register(spare.auto_start(false));
     let (app, site) = serve(app.register(seen.listener().queue(f.name("a")).id("ship"))).await;
     assert_eq!(site.get("/health/ready").await.status, 200);
     app.listeners().stop("ship").await.unwrap();
-    until_ready_says(site, 503, "the listener ship is stopped").await;
+    until_ready_says(site, 200, "the listener ship is stopped").await;
     app.listeners().start("ship").await.unwrap();
-    until_ready_says(site, 200, r#""ready":true"#).await;
+    until_ready_says(site, 200, r#""ready":true}"#).await;
 }
 
 #[tokio::test]
@@ -63,6 +64,40 @@ async fn health_is_served_while_the_start_waits_for_the_broker() {
     proxy.set(Mode::Pass);
     let _app = soon("the start", starting).await.unwrap().unwrap();
     until_ready_says(site, 200, "").await;
+}
+
+#[tokio::test]
+async fn a_router_of_ones_own_answers_before_the_first_connection() {
+    let (f, seen) = (Fixture::new().await, Seen::<u32>::default());
+    let queue = f.name("q");
+    let start = async |password: &str| {
+        let (app, proxy) = f.proxied_app().await;
+        proxy.set(Mode::AcceptThenClose);
+        let app = app
+            .set("rmq.password", password)
+            .register(seen.listener().queue(&queue));
+        let (app, router) = soon("the routes", app.start_with_router(Access::nobody()))
+            .await
+            .unwrap();
+        let port = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let site = Site(port.local_addr().unwrap());
+        tokio::spawn(axum::serve(port, router).into_future());
+        until_ready_says(site, 503, "cannot publish").await;
+        (app, site, proxy)
+    };
+    let (good, wrong, unreached) = tokio::join!(start("guest"), start("wrong"), start("guest"));
+    soon("the shutdown", unreached.0.shutdown()).await.unwrap();
+
+    good.2.set(Mode::Pass);
+    until_ready_says(good.1, 200, "").await;
+    good.0.rabbit().convert_and_send(&queue, &1).await.unwrap();
+    seen.count(1).await;
+
+    wrong.2.set(Mode::Pass);
+    let is_dead = async || wrong.1.get("/health/live").await.status == 503;
+    eventually("liveness to fail", is_dead).await;
+    let error = wrong.0.shutdown().await.unwrap_err().to_string();
+    assert!(error.contains("wrong user name or password"), "{error}");
 }
 
 #[tokio::test]
@@ -137,7 +172,7 @@ async fn a_listener_whose_calls_are_all_stuck_is_named_and_not_ready() {
     assert!(metrics.contains(&format!(
         "rmq_calls_stuck{{listener=\"hang\",queue=\"{queue}\"}} 2"
     )));
-    assert!(metrics.contains("rmq_job_stuck{job=\"hung\"} 1"));
+    assert!(metrics.contains("rmq_job_stuck{job_id=\"hung\"} 1"));
     gate.open();
     until_ready_says(site, 200, "").await;
 }

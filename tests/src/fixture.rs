@@ -12,7 +12,7 @@ use rmq_core::{App, RabbitTemplate};
 use crate::{Proxy, eventually, soon};
 
 /// The queues that rmq may have derived from a test's, to delete afterwards.
-const SUFFIXES: [&str; 11] = [
+const SUFFIXES: [&str; 12] = [
     "",
     ".quarantine",
     ".dead.dead",
@@ -20,6 +20,7 @@ const SUFFIXES: [&str; 11] = [
     ".wait.20ms",
     ".wait.50ms",
     ".wait.1s",
+    ".wait.1s.high",
     ".wait.2s",
     ".wait.10s",
     ".wait.30s",

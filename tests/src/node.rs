@@ -44,6 +44,19 @@ impl Node {
         self.script("ctl", arguments).await
     }
 
+    /// Sets a policy for the queues that match.
+    pub async fn policy(&self, name: &str, pattern: &str, definition: &str) {
+        self.ctl(&[
+            "set_policy",
+            "--apply-to",
+            "queues",
+            name,
+            pattern,
+            definition,
+        ])
+        .await;
+    }
+
     pub async fn enable(&self, plugin: &str) {
         self.script("enable", &[plugin]).await;
     }

@@ -1,10 +1,13 @@
 //! A TCP proxy on loopback that fails in the ways that networks do.
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lapin::uri::AMQPUri;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
@@ -18,6 +21,8 @@ pub enum Mode {
     AcceptThenClose,
     /// Connections, old and new, stay open and carry nothing ever again.
     BlackHole,
+    /// New connections lose their first ack, as a queue may that was cut off from their node.
+    LoseAnAck,
 }
 
 pub struct Proxy {
@@ -116,10 +121,34 @@ async fn relay(
         return;
     };
     let _ = (client.set_nodelay(true), server.set_nodelay(true));
+    if mode == Mode::LoseAnAck {
+        let ((from_client, mut to_client), (mut from_server, to_server)) =
+            (client.split(), server.split());
+        tokio::select! {
+            _ = tokio::io::copy(&mut from_server, &mut to_client) => {}
+            _ = until_first_ack(from_client, to_server) => {}
+        }
+    }
     tokio::select! {
         biased;
         _ = states.wait_for(|state| state.0 == Mode::BlackHole || state.1 != cuts) => {}
         _ = tokio::io::copy_bidirectional_with_sizes(&mut client, &mut server, 1 << 16, 1 << 16) => return,
     }
     let _ = states.wait_for(|state| state.1 != cuts).await;
+}
+
+/// Passes on what a client sends, up to its first `basic.ack`.
+async fn until_first_ack(mut client: ReadHalf<'_>, mut server: WriteHalf<'_>) -> io::Result<()> {
+    server.write_u64(client.read_u64().await?).await?;
+    loop {
+        let mut frame = vec![0; 7];
+        client.read_exact(&mut frame).await?;
+        let size = u32::from_be_bytes(frame[3..].try_into().unwrap());
+        frame.resize(8 + size as usize, 0);
+        client.read_exact(&mut frame[7..]).await?;
+        if frame[0] == 1 && frame[7..].starts_with(&[0, 60, 0, 80]) {
+            return Ok(());
+        }
+        server.write_all(&frame).await?;
+    }
 }

@@ -105,6 +105,7 @@ async fn one_trace_crosses_the_job_the_send_the_retry_and_the_reply() {
         (&failed.status, &retried.status),
         (Status::Error { .. }, Status::Unset)
     ));
+    assert_eq!(attribute(failed, "error.type"), "_OTHER");
     assert_eq!(attribute(retried, "rmq.attempt"), "2");
     assert_eq!(attribute(retried, "messaging.system"), "rabbitmq");
     assert_eq!(attribute(retried, "messaging.destination.name"), queue);
@@ -132,4 +133,66 @@ async fn the_attempts_at_a_message_from_an_untraced_sender_share_a_trace() {
         Vec::from_iter(trace.iter().map(|span| attribute(span, "rmq.attempt"))),
         ["1", "2", "3"]
     );
+}
+
+#[tokio::test]
+async fn a_reply_names_no_address_and_a_failed_send_says_how_it_failed() {
+    LazyLock::force(&EXPORTER);
+    let fx = Fixture::new().await;
+    let (queue, missing) = (fx.name("q"), fx.name("missing"));
+    let echo = Listener::new(|n: u32| async move { Reply(n) }).queue(&queue);
+    let app = fx.app().register(echo).start().await.unwrap();
+    app.rabbit()
+        .convert_send_and_receive::<u32>(&queue, &1)
+        .await
+        .unwrap();
+    let reply = trace_of(&format!("process {queue}"), 3).await.remove(2);
+    assert_eq!(
+        (
+            &*reply.name,
+            &*attribute(&reply, "messaging.destination.anonymous")
+        ),
+        ("send", "true")
+    );
+    assert!(!format!("{reply:?}").contains("reply-to"));
+
+    app.rabbit()
+        .convert_and_send(&missing, &1)
+        .await
+        .unwrap_err();
+    let failed = trace_of(&format!("send {missing}"), 1).await;
+    assert_eq!(attribute(&failed[0], "error.type"), "unroutable");
+}
+
+#[tokio::test]
+async fn a_batch_has_one_span_that_is_linked_to_each_send() {
+    LazyLock::force(&EXPORTER);
+    let fx = Fixture::new().await;
+    let queue = fx.name("q");
+    let batch = Listener::batch(3, |_: Vec<u32>| async {}).option("batch_wait", "1m");
+    let app = fx
+        .app()
+        .register(batch.queue(&queue))
+        .start()
+        .await
+        .unwrap();
+    app.rabbit()
+        .convert_and_send_all(&queue, 0..3)
+        .await
+        .unwrap();
+    let mut spans = Vec::new();
+    let have_ended = async || {
+        spans = EXPORTER.get_finished_spans().unwrap();
+        spans.retain(|span| span.name.ends_with(&queue));
+        spans.len() == 7
+    };
+    eventually("three sends, three deliveries and the batch", have_ended).await;
+    spans.sort_by_key(|span| span.start_time);
+    let batch = spans.iter().find(|span| !span.links.is_empty()).unwrap();
+    assert_eq!(attribute(batch, "messaging.batch.message_count"), "3");
+    let sends = spans
+        .iter()
+        .filter(|span| span.span_kind == SpanKind::Producer);
+    let linked = batch.links.iter().map(|link| link.span_context.span_id());
+    assert!(linked.eq(sends.map(|span| span.span_context.span_id())));
 }

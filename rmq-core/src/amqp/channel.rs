@@ -39,6 +39,8 @@ pub(crate) enum Settlement {
     AckUpTo(u64),
     Ack(u64),
     Requeue(u64),
+    /// To the queue's dead-letter exchange.
+    Reject(u64),
 }
 
 #[derive(Clone)]
@@ -126,7 +128,8 @@ impl Channel {
                 match settlement {
                     Settlement::AckUpTo(tag) => frames.ack(tag, true),
                     Settlement::Ack(tag) => frames.ack(tag, false),
-                    Settlement::Requeue(tag) => frames.requeue(tag),
+                    Settlement::Requeue(tag) => frames.nack(tag, true),
+                    Settlement::Reject(tag) => frames.nack(tag, false),
                 }
             }
         });
@@ -180,7 +183,8 @@ impl Channel {
         }
     }
 
-    /// Gives how many messages are ready, and how many consumers there are.
+    /// Gives how many messages are ready, and how many consumers there are. A quorum queue that
+    /// is too busy to answer within 250 ms gives none of either.
     pub(crate) async fn declare_queue(
         &self,
         queue: Declaration<'_>,
@@ -283,10 +287,15 @@ impl Channel {
             ..Default::default()
         };
         let (queue, tag) = (queue.into(), consumer_tag(number).into());
+        // The default priority changes nothing, but a stream refuses to be given any.
+        let mut arguments = FieldTable::default();
+        if !no_ack {
+            arguments.insert("x-priority".into(), 0.into());
+        }
         let opened = self.opened.clone();
         // If nobody took its consumer, lapin would keep that and the channel open for ever.
         let started = threads::io().spawn(quietly(async move {
-            let consumer = (opened.control).basic_consume(queue, tag, options, Default::default());
+            let consumer = (opened.control).basic_consume(queue, tag, options, arguments);
             let consumer = consumer.await?;
             lock(&opened.consumers).push(consumer);
             Ok(())

@@ -66,6 +66,7 @@ impl Dialer {
                     let text = error.get_message().as_str();
                     match error.get_id() {
                         403 => (format!("wrong user name or password: {text}"), true),
+                        530 if text.contains("connection limit") => (text.to_owned(), false),
                         530 => (format!("the virtual host was refused: {text}"), true),
                         _ => (text.to_owned(), false),
                     }

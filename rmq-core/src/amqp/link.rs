@@ -56,6 +56,7 @@ pub(crate) struct Link {
     opening: tokio::sync::Mutex<()>,
     /// A channel that has only declared, which spares opening the next.
     pub(super) spare: Mutex<Option<Opened>>,
+    answered: Notify,
     /// Its publishers ask for a fresh link, and learn that there is one.
     pub(crate) stalled: Notify,
     pub(crate) replaced: CancellationToken,
@@ -78,6 +79,7 @@ impl Link {
             limit,
             opening: Default::default(),
             spare: Mutex::default(),
+            answered: Notify::new(),
             stalled: Notify::new(),
             replaced: CancellationToken::new(),
             _kill: kill,
@@ -160,12 +162,20 @@ impl Link {
     ) -> Result<T, CallError> {
         tokio::select! {
             biased;
-            result = quietly(call) => result.map_err(CallError::of),
+            result = quietly(call) => {
+                self.answered.notify_waiters();
+                result.map_err(CallError::of)
+            }
             why = self.dead() => Err(why),
             () = tokio::time::sleep(limit) => {
                 Err(CallError::Lost(format!("the broker did not answer within {limit:?}")))
             }
         }
+    }
+
+    /// Waits until no call has been answered for this long.
+    pub(crate) async fn until_unanswered_for(&self, time: Duration) {
+        while (tokio::time::timeout(time, self.answered.notified()).await).is_ok() {}
     }
 
     pub(crate) async fn close(&self) {

@@ -231,7 +231,7 @@ impl Sink for Dealer<'_> {
                 let (code, why) = (u16::from_be_bytes([high, low]), printable(text(6)));
                 match class {
                     10 => socket.note_cause(io::ErrorKind::ConnectionAborted, why),
-                    _ => socket.close_inbox(channel, CallError::Refused(code, why)),
+                    _ => socket.close_inbox(channel, CallError::of_refusal(code, why)),
                 }
                 // RabbitMQ cuts this text in mid-character, which lapin cannot parse.
                 let mut frame = frame.to_vec();

@@ -7,6 +7,7 @@ mod run;
 mod running;
 #[cfg(feature = "http")]
 mod serve;
+mod start;
 mod summary;
 
 use std::panic::Location;
@@ -118,11 +119,11 @@ impl App {
 
     /// Starts the application and returns, for life beside a web server.
     ///
-    /// This waits for a broker that is not up yet. It fails on a mistake in the application, a
+    /// This waits for a broker that is not up yet, or is at a limit of connections. It fails on a mistake in the application, a
     /// refused login or certificate, or a refused declaration.
     pub async fn start(self) -> Result<RunningApp, Error> {
-        let running = RunningApp::launch(self.blueprint(Sources::of_process())?).await?;
-        running.start_jobs();
+        let running = RunningApp::assemble(self.blueprint(Sources::of_process())?).await?;
+        running.service.start().await?;
         Ok(running)
     }
 }

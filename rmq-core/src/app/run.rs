@@ -2,6 +2,8 @@
 
 use std::io::{self, IsTerminal};
 
+#[cfg(windows)]
+use tokio::signal::windows;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -76,16 +78,33 @@ impl Signals {
     }
 }
 
+/// Ctrl-C, Ctrl-Break, the console being closed, and the system or a container shutting down.
 #[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC);
+struct Signals(
+    windows::CtrlC,
+    windows::CtrlBreak,
+    windows::CtrlClose,
+    windows::CtrlShutdown,
+);
 
 #[cfg(windows)]
 impl Signals {
     fn new() -> io::Result<Self> {
-        tokio::signal::windows::ctrl_c().map(Self)
+        use windows::{ctrl_break, ctrl_c, ctrl_close, ctrl_shutdown};
+        Ok(Self(
+            ctrl_c()?,
+            ctrl_break()?,
+            ctrl_close()?,
+            ctrl_shutdown()?,
+        ))
     }
 
     async fn next(&mut self) {
-        self.0.recv().await;
+        tokio::select! {
+            _ = self.0.recv() => {}
+            _ = self.1.recv() => {}
+            _ = self.2.recv() => {}
+            _ = self.3.recv() => {}
+        }
     }
 }

@@ -1,16 +1,27 @@
 //! Gives an application its health, metrics and console routes.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use axum::Router;
+use tokio::sync::oneshot;
+use tokio::time::sleep;
 
 use super::{App, RunningApp};
+use crate::config::Sources;
 use crate::error::Error;
-use crate::http::{self, Access, Server, Service};
+use crate::http::{self, Access, Server};
+
+/// How long the routes are kept back for a start that has no connection, and for any start.
+const UNCONNECTED: Duration = Duration::from_secs(2);
+const UNSTARTED: Duration = Duration::from_secs(15);
 
 impl App {
     /// Like [`start`](Self::start), and gives the routes of [`rmq_core::http`](crate::http) to
     /// merge or nest into your own axum router. `access` says who may use the console.
+    ///
+    /// So that your server can answer for liveness, this returns after 2 s with no connection, or
+    /// 15 s in all, and the start goes on behind it. If that then fails, so does `/health/live`.
     ///
     /// ```no_run
     /// use rmq_core::http::Access;
@@ -23,8 +34,30 @@ impl App {
     /// ```
     pub async fn start_with_router(self, access: Access) -> Result<(RunningApp, Router), Error> {
         http::install_recorder();
-        let app = self.start().await?;
-        let router = http::router(app.service(), access);
+        let app = RunningApp::assemble(self.blueprint(Sources::of_process())?).await?;
+        let (service, (sender, mut started)) = (app.service.clone(), oneshot::channel());
+        app.service.services.tasks.spawn(async move {
+            if let Err(Err(error)) = sender.send(service.start().await) {
+                tracing::error!("the application cannot start: {error}");
+                service.failure.get_or_init(|| error);
+                service.listeners.abort();
+            }
+        });
+        let publishing = &app.service.services.rabbit.client().publisher.connector;
+        let is_waiting = async {
+            sleep(UNCONNECTED).await;
+            if publishing.current().is_some() {
+                sleep(UNSTARTED - UNCONNECTED).await;
+            }
+        };
+        tokio::select! {
+            result = &mut started => result.unwrap_or(Ok(()))?,
+            () = is_waiting => {
+                started.close();
+                started.try_recv().unwrap_or(Ok(()))?;
+            }
+        }
+        let router = http::router(app.service.clone(), access);
         Ok((app, router))
     }
 }
@@ -36,8 +69,9 @@ impl RunningApp {
     }
 
     pub(super) async fn serve(mut self) -> Result<Self, Error> {
-        if let Some(address) = self.services.config.settings().http {
-            self.server = Some(Server::start(address, self.service()).await?);
+        if let Some(address) = self.service.services.config.settings().http {
+            let server = Server::start(address, self.service.clone()).await?;
+            self.server.insert(server).announce();
         }
         Ok(self)
     }
@@ -45,18 +79,6 @@ impl RunningApp {
     pub(super) async fn stop_serving(mut self) {
         if let Some(server) = self.server.take() {
             server.stop().await;
-        }
-    }
-
-    fn service(&self) -> Service {
-        Service {
-            services: self.services.clone(),
-            containers: self.containers.clone(),
-            jobs: self.jobs.clone(),
-            listeners: self.listeners(),
-            topology: self.topology.clone(),
-            stopping: self.stopping.clone(),
-            awaited: self.awaited.clone(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -42,6 +43,11 @@ pub(super) enum Command {
     Send(Send),
     /// Watch what passes through an exchange, taking nothing from its queues
     Tail(Tail),
+    /// Name the policies and limits that would harm rmq's queues, and print the policy to exempt them
+    Check {
+        /// As from `rabbitmqctl export_definitions FILE`. Without it, standard input is read
+        file: Option<PathBuf>,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -111,11 +117,12 @@ pub(super) struct Choice {
 }
 
 /// The last is on letters that release 0.1 parked.
-const REASONS: [&str; 5] = [
+const REASONS: [&str; 6] = [
     Reason::Exhausted.name(),
     Reason::Fatal.name(),
     Reason::Undecodable.name(),
     Reason::Crashed.name(),
+    Reason::Unroutable.name(),
     "delivery-limit",
 ];
 

@@ -11,7 +11,7 @@ use crate::error::Error;
 pub(super) const EXIT_CODES: &str = "\
 Exit codes:
   0    done
-  1    the broker refused, or the work was left unfinished
+  1    the broker refused, the work was left unfinished, or a check found harm
   2    a mistake in the arguments, the configuration or the input
   3    the broker is out of reach, or the queue is busy; try again
   4    no such queue or exchange, or no route

@@ -1,8 +1,9 @@
-//! The `rmq` command: dead letters, sending and tailing, from a terminal or a script.
+//! The `rmq` command: dead letters, sending, tailing and checking, from a terminal or a script.
 //!
 //! Results go to standard output, and everything else to standard error.
 
 mod arguments;
+mod check;
 mod dead;
 mod describe;
 mod failure;
@@ -48,12 +49,15 @@ async fn run(Arguments { url, json, command }: Arguments) -> Result<(), Failure>
         clap_complete::generate(shell, &mut Arguments::command(), "rmq", &mut script);
         return output::print(String::from_utf8_lossy(&script).trim_end());
     }
+    if let Command::Check { file } = command {
+        return check::run(file.as_deref(), json);
+    }
     let rabbit = connect(url.as_deref()).await?;
     let result = match command {
         Command::Dead(command) => dead::run(rabbit.client(), command, json).await,
         Command::Send(command) => send::run(&rabbit, command, json).await,
         Command::Tail(command) => tail::run(rabbit.client(), command, json).await,
-        Command::Completions { .. } => Ok(()),
+        Command::Check { .. } | Command::Completions { .. } => Ok(()),
     };
     rabbit.client().close().await;
     result

@@ -1,21 +1,33 @@
 //! Readdresses a delayed message to the ladder of delay queues, declaring what it needs.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
-use super::Client;
 use super::publisher::Receipt;
-use crate::amqp::FRAME_MAX;
-use crate::amqp::{CallError, Link, Property};
-use crate::client::{Outgoing, SendError};
+use super::{Client, Outgoing, SendError};
+use crate::amqp::{CallError, FRAME_MAX, Link, Property};
+use crate::message::names;
 use crate::support::backoff::Backoff;
 use crate::topology::delay::Ladder;
-use crate::topology::{Topology, exchange_exists, queue_exists};
+use crate::topology::{Class, Topology, exchange_exists, queue_exists};
 
 /// How many destinations are remembered as ready.
 const REMEMBERED: usize = 4096;
+
+#[derive(Default)]
+pub(crate) struct Delays {
+    /// The link on which delay queues were declared, and which levels for each destination and class.
+    pub(super) declared: tokio::sync::Mutex<(u64, HashMap<String, [u32; 2]>)>,
+    /// Cancelled once this process is to forward due messages, and once it is to stop.
+    pub(crate) start_forwarding: CancellationToken,
+    pub(crate) stop_forwarding: CancellationToken,
+    pub(crate) forwarding: TaskTracker,
+}
 
 impl Client {
     /// Sends one message after `delay`, within the send timeout and past the interceptors.
@@ -26,7 +38,7 @@ impl Client {
     ) -> Result<(), SendError> {
         let deadline = Instant::now() + self.settings.send_timeout;
         let receipt = self.submit_delayed(outgoing, delay, deadline).await?;
-        self.note_delayed(receipt.outcome().await).await
+        self.outcome(&receipt).await
     }
 
     pub(crate) async fn submit_delayed(
@@ -37,17 +49,6 @@ impl Client {
     ) -> Result<Receipt<'_>, SendError> {
         let outgoing = self.delayed(outgoing, delay, deadline).await?;
         self.publisher.submit(outgoing, deadline).await
-    }
-
-    /// If the delay queues have been deleted, the next send declares them again.
-    pub(crate) async fn note_delayed(
-        &self,
-        outcome: Result<(), SendError>,
-    ) -> Result<(), SendError> {
-        if let Err(SendError::Unroutable(_)) = outcome {
-            self.ladders.lock().await.1.clear();
-        }
-        outcome
     }
 
     async fn delayed(
@@ -69,7 +70,8 @@ impl Client {
             return invalid("a delay needs queues to be declared, and rmq.declare is false");
         }
         outgoing.check(FRAME_MAX).map_err(SendError::Invalid)?;
-        let ladder = Ladder::new(delay, &outgoing.exchange).map_err(SendError::Invalid)?;
+        let class = Class::of(&outgoing.message);
+        let ladder = Ladder::new(delay, &outgoing.exchange, class).map_err(SendError::Invalid)?;
         match timeout_at(deadline, self.prepare(&outgoing, &ladder)).await {
             Ok(prepared) => prepared?,
             Err(_) => {
@@ -78,7 +80,13 @@ impl Client {
                 ));
             }
         }
-        let (exchange, headers) = (ladder.entrance(), ladder.headers().collect::<Vec<_>>());
+        let (exchange, mut headers) = (ladder.entrance(), Vec::from_iter(ladder.headers()));
+        headers.push((names::DELAY_KEY.into(), (&outgoing.routing_key).into()));
+        if let Some(keys) = outgoing.message.header(names::BCC) {
+            headers.push((names::DELAY_BCC.into(), keys.into()));
+        }
+        let until = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + delay;
+        headers.push((names::DELAY_UNTIL.into(), (until.as_secs() + 1).into()));
         let message = outgoing.message.with_headers(&headers);
         Ok(Outgoing {
             exchange,
@@ -94,17 +102,24 @@ impl Client {
         };
         let mut backoff = Backoff::new();
         while let Some(link) = self.consuming.link().await {
-            let (declared_on, ready) = &mut *self.ladders.lock().await;
+            let (declared_on, ready) = &mut *self.delays.declared.lock().await;
             if *declared_on != link.id() || ready.len() >= REMEMBERED {
                 (*declared_on, *ready) = (link.id(), Default::default());
             }
-            let levels = ready.get(&destination).copied().unwrap_or(0);
-            if ladder.level_bits() & !levels == 0 {
+            let levels = &mut ready.entry(destination.clone()).or_default()[ladder.class as usize];
+            if ladder.level_bits() & !*levels == 0 {
                 return Ok(());
             }
-            let topology = ladder.topology().map_err(SendError::Invalid)?;
+            let mut topology = self.publisher.topology.empty_part();
+            ladder.add_to(&mut topology).map_err(SendError::Invalid)?;
             match declare(&link, outgoing, &topology).await {
-                Ok(()) => drop(ready.insert(destination.clone(), levels | ladder.level_bits())),
+                Ok(()) => {
+                    *levels |= ladder.level_bits();
+                    ladder
+                        .queues()
+                        .for_each(|(queue, _)| self.lease(queue.name));
+                    self.delays.start_forwarding.cancel();
+                }
                 Err(CallError::Refused(CallError::NOT_FOUND, text)) => {
                     return Err(SendError::Unroutable(text));
                 }
@@ -122,9 +137,16 @@ async fn declare(
     outgoing: &Outgoing,
     ladder: &Topology,
 ) -> Result<(), CallError> {
-    match outgoing.exchange.as_str() {
-        "" => queue_exists(link, &outgoing.routing_key).await.map(drop)?,
-        exchange => exchange_exists(link, exchange).await?,
+    let found = match outgoing.exchange.as_str() {
+        "" => queue_exists(link, &outgoing.routing_key).await.map(drop),
+        exchange => exchange_exists(link, exchange).await,
+    };
+    match found {
+        // From RabbitMQ 4.2.6, asking about a queue takes a permission that sending to it does not.
+        Err(CallError::Refused(CallError::ACCESS_REFUSED, _)) if outgoing.exchange.is_empty() => {
+            ladder.declare(link).await
+        }
+        Ok(()) => ladder.declare(link).await,
+        missing => missing,
     }
-    ladder.declare(link).await
 }

@@ -4,9 +4,11 @@
 mod connector;
 mod delay;
 mod publisher;
+mod returned;
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 pub(crate) use connector::{Connector, Patience};
 pub(crate) use publisher::{DIRECT_REPLY_TO, Packer, Publisher, can_be_packed};
@@ -15,6 +17,7 @@ pub use publisher::{Outgoing, SendError};
 use crate::amqp::Dialer;
 use crate::config::{Settings, Target};
 use crate::error::Error;
+use crate::support::sync::lock;
 use crate::topology::Topology;
 
 pub(crate) struct Client {
@@ -23,8 +26,10 @@ pub(crate) struct Client {
     /// Apart from publishing, because a broker under an alarm stops reading from a publisher,
     /// its acks included.
     pub(crate) consuming: Connector,
-    /// The link on which delay queues were declared, and which levels for each destination.
-    ladders: tokio::sync::Mutex<(u64, HashMap<String, u32>)>,
+    pub(crate) delays: delay::Delays,
+    delayed_exchanges: returned::DelayedExchanges,
+    /// The queues that are to be kept from expiring, each with when it is next to be seen to.
+    pub(crate) leases: Mutex<BTreeMap<String, Instant>>,
     #[cfg(feature = "embedded")]
     _broker: Option<rmq_broker::Broker>,
 }
@@ -56,15 +61,25 @@ impl Client {
         Ok(Self {
             publisher: Arc::new(Publisher::new(publishing, topology, &settings)),
             consuming: Connector::new(dialer, format!("{name} (consume)")),
-            ladders: Default::default(),
+            delays: Default::default(),
+            delayed_exchanges: Default::default(),
+            leases: Mutex::default(),
             settings,
             #[cfg(feature = "embedded")]
             _broker: broker,
         })
     }
 
+    /// Has a service keep one of rmq's own queues from expiring, if it exists.
+    pub(crate) fn lease(&self, queue: String) {
+        lock(&self.leases).entry(queue).or_insert_with(Instant::now);
+    }
+
     /// Waits for outstanding confirms, then closes both connections.
     pub(crate) async fn close(&self) {
+        self.delays.stop_forwarding.cancel();
+        self.delays.forwarding.close();
+        self.delays.forwarding.wait().await;
         self.publisher.flush().await;
         tokio::join!(self.publisher.connector.close(), self.consuming.close());
         self.publisher.stop();

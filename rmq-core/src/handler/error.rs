@@ -84,6 +84,11 @@ impl HandlerError {
         self.error.0.as_ref()?.downcast_ref()
     }
 
+    /// As a span's `error.type`. OpenTelemetry has this word for an error of no known kind.
+    pub(crate) fn kind(&self) -> &'static str {
+        self.hopeless.map_or("_OTHER", Reason::name)
+    }
+
     pub(crate) fn into_failure(self) -> Failure {
         Failure {
             wait: self.wait,

@@ -14,9 +14,19 @@ use crate::listener::{Container, ListenerStatus};
 
 pub(super) fn routes(service: Arc<Service>) -> Router {
     Router::new()
-        .route("/health/live", get(async || Json(json!({ "live": true }))))
+        .route("/health/live", get(live))
         .route("/health/ready", get(ready))
         .with_state(service)
+}
+
+async fn live(State(service): State<Arc<Service>>) -> (StatusCode, Json<Value>) {
+    match service.failure.get() {
+        None => (StatusCode::OK, Json(json!({ "live": true }))),
+        Some(why) => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            Json(json!({ "live": false, "problems": [why.to_string()] })),
+        ),
+    }
 }
 
 async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, Json<Value>) {
@@ -26,12 +36,12 @@ async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, Json<Value>)
         false => StatusCode::SERVICE_UNAVAILABLE,
     };
     let mut body = json!({ "ready": problems.is_empty(), "problems": problems });
-    // The same process may serve an API, which an open breaker must not take out of service.
-    let warning = |container: &Arc<Container>| match container.control.status() {
-        status @ ListenerStatus::Probing(_) => {
-            Some(format!("the listener {} is {status}", container.plan.id))
-        }
-        _ => None,
+    // The same process may serve an API, or the console that is to resume a listener.
+    let warning = |container: &Arc<Container>| {
+        let (plan, status) = (&container.plan, container.control.status());
+        let is_paused = plan.auto_start && !container.control.should_run();
+        (is_paused || matches!(status, ListenerStatus::Probing(_)))
+            .then(|| format!("the listener {} is {status}", plan.id))
     };
     let mut warnings = service.services.rabbit.client().publisher.silent();
     warnings.extend(service.containers.iter().filter_map(warning));
@@ -46,6 +56,9 @@ pub(super) fn problems(service: &Service) -> Vec<String> {
     if service.stopping.is_cancelled() {
         return vec!["draining: the application is shutting down".into()];
     }
+    if let Some(why) = service.failure.get() {
+        return vec![why.to_string()];
+    }
     let client = service.services.rabbit.client();
     let publishing = client.publisher.connector.trouble();
     let consuming = (client.consuming.trouble()).filter(|_| !service.containers.is_empty());
@@ -54,9 +67,10 @@ pub(super) fn problems(service: &Service) -> Vec<String> {
     problems.extend(consuming.map(|why| format!("cannot consume: {why}")));
     for container in &service.containers {
         let (plan, status) = (&container.plan, container.control.status());
-        // Otherwise an application with such a listener would never be ready.
-        let is_meant_to_rest = !plan.auto_start && !container.control.should_run();
-        if !container.control.is_subscribed() && !is_meant_to_rest {
+        if !container.control.should_run() {
+            continue;
+        }
+        if !container.control.is_subscribed() {
             problems.push(format!("the listener {} is {status}", plan.id));
         }
         if container.dispatch(|d, _| d.snapshot().stuck.len()) >= plan.rules.concurrency {

@@ -183,31 +183,32 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
-        #[test]
-        fn exactly_what_has_finished_is_settled(
-            order in Just((1..=40u64).collect::<Vec<_>>()).prop_shuffle(),
-            step in 1..10usize,
-        ) {
-            let verdict = |tag: u64| if tag.is_multiple_of(7) { Verdict::Requeue } else { Verdict::Ack };
-            let mut open: BTreeSet<u64> = (1..=40).collect();
-            let mut ledger = Ledger::default();
-            for chunk in order.chunks(step) {
-                let mut expected: Vec<_> = chunk.iter().map(|tag| (*tag, verdict(*tag))).collect();
-                let mut settled = Vec::new();
-                for frame in ledger.settle(&mut expected.clone()) {
-                    let (from, to, verdict) = match frame {
-                        Settlement::AckUpTo(tag) => (0, tag, Verdict::Ack),
-                        Settlement::Ack(tag) => (tag, tag, Verdict::Ack),
-                        Settlement::Requeue(tag) => (tag, tag, Verdict::Requeue),
-                    };
-                    prop_assert!(open.contains(&to), "the broker would close the channel");
-                    settled.extend(open.extract_if(from..=to, |_| true).map(|tag| (tag, verdict)));
+            #[test]
+            fn exactly_what_has_finished_is_settled(
+                order in Just((1..=40u64).collect::<Vec<_>>()).prop_shuffle(),
+                step in 1..10usize,
+            ) {
+                let verdict = |tag: u64| if tag.is_multiple_of(7) { Verdict::Requeue } else { Verdict::Ack };
+                let mut open: BTreeSet<u64> = (1..=40).collect();
+                let mut ledger = Ledger::default();
+                for chunk in order.chunks(step) {
+                    let mut expected: Vec<_> = chunk.iter().map(|tag| (*tag, verdict(*tag))).collect();
+                    let mut settled = Vec::new();
+                    for frame in ledger.settle(&mut expected.clone()) {
+                        let (from, to, verdict) = match frame {
+                            Settlement::AckUpTo(tag) => (0, tag, Verdict::Ack),
+                            Settlement::Ack(tag) => (tag, tag, Verdict::Ack),
+                            Settlement::Requeue(tag) => (tag, tag, Verdict::Requeue),
+    Settlement::Reject(_) => panic!("a listener rejects nothing"),
+                        };
+                        prop_assert!(open.contains(&to), "the broker would close the channel");
+                        settled.extend(open.extract_if(from..=to, |_| true).map(|tag| (tag, verdict)));
+                    }
+                    expected.sort();
+                    prop_assert_eq!(settled, expected);
                 }
-                expected.sort();
-                prop_assert_eq!(settled, expected);
             }
         }
-    }
 }

@@ -13,6 +13,7 @@ use super::dispatch::{Call, Dispatcher};
 use crate::handler::{HandlerError, HandlerResult, caught};
 use crate::message::Envelope;
 use crate::retry::Reason;
+use crate::telemetry::spans;
 
 pub(super) async fn handle(container: &Arc<Container>, call: &Call) {
     let span = |envelope| call::span(container, envelope);
@@ -110,7 +111,10 @@ impl Batch<'_> {
     }
 
     async fn invoke(&self, envelopes: &[Envelope]) -> HandlerResult {
-        let route = &self.container.plan.routes[0];
-        (invoke(self.container, self.call, route, envelopes, None).await).map(drop)
+        let plan = &self.container.plan;
+        let span = spans::batch(&plan.queue.name, envelopes);
+        let invoked = invoke(self.container, self.call, &plan.routes[0], envelopes, None);
+        let result = invoked.instrument(span.clone()).await.map(drop);
+        result.inspect_err(|error| spans::mark_failed(&span, error.kind()))
     }
 }

@@ -132,13 +132,14 @@ async fn handle_manual(container: Arc<Container>, call: Call, returned: oneshot:
 
 /// Tells the dispatcher how an attempt ended. This is done in the message's span.
 pub(super) fn finish(container: &Arc<Container>, id: Id, result: HandlerResult) {
-    let outcome = result.map_err(HandlerError::into_failure);
-    if outcome.is_ok() {
-        container.meters.handled.add_one();
-    } else {
-        container.meters.failed.add_one();
-        spans::mark_failed(&Span::current());
+    match &result {
+        Ok(()) => container.meters.handled.add_one(),
+        Err(error) => {
+            container.meters.failed.add_one();
+            spans::mark_failed(&Span::current(), error.kind());
+        }
     }
+    let outcome = result.map_err(HandlerError::into_failure);
     container.dispatch(|dispatcher, now| dispatcher.finished(id, outcome, now));
 }
 

@@ -1,6 +1,6 @@
 //! Runs one listener: gives its dispatcher each event, and carries out the commands that follow.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
@@ -30,6 +30,8 @@ pub(crate) struct Container {
     pub(crate) meters: ListenerMeters,
     /// Messages whose `Ack` the function has not used yet.
     pub(crate) unsettled: Gauge,
+    /// Why its queue will never do.
+    pub(crate) unfit: OnceLock<String>,
     /// Tells this listener's private queues from those of others.
     pub(super) private_id: String,
     pub(super) services: Arc<Services>,
@@ -96,6 +98,7 @@ impl Container {
             queue: Mutex::new(plan.queue.name.as_str().into()),
             meters: ListenerMeters::new(&plan.id, &plan.queue.name),
             unsettled: Gauge::default(),
+            unfit: OnceLock::new(),
             private_id: unique_id(),
             quarantine: quarantine::Handle::new(busy.clone()),
             abort: Notify::new(),
@@ -255,14 +258,11 @@ fn to_channel(outlets: &mut Vec<Outlet>, id: SubscriptionId, command: ChannelCom
         ChannelCommand::Settle(tag, verdict) => outlet.acks.add(tag, verdict),
         ChannelCommand::Release => drop(outlet.events.send(Event::Released)),
         ChannelCommand::Close => {
-            let Outlet {
-                channel,
-                acks,
-                ending,
-                ..
-            } = outlets.remove(index);
-            channel.settle(acks.all());
-            ending.gone.cancel();
+            // Dropping the outlet tells its task to close the channel, so the acks must go first.
+            outlet
+                .channel
+                .settle(std::mem::take(&mut outlet.acks).all());
+            outlets.remove(index).ending.gone.cancel();
         }
         _ => drop(outlet.commands.send(command)),
     }

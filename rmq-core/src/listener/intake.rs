@@ -64,12 +64,20 @@ impl Intake {
             channel.shed_past(BUDGET);
         }
         let form = topology.form(&plan.queue.name);
-        let is_as_stated = plan.private || matches!(form, Some(Form::Stated | Form::Unlimited));
+        let is_as_stated = plan.private || !matches!(form, None | Some(Form::Found { .. }));
         let started = Consumer::start(channel, queue.into(), prefetch, is_as_stated).await;
         let consumer = started.map_err(|error| match error {
             CallError::Refused(code @ CallError::NOT_FOUND, text) if !plan.declare => {
                 let text = format!("{text}; declaring is off, so create the {}", plan.queue);
                 CallError::Refused(code, text)
+            }
+            CallError::Refused(code, text) if text.ends_with("rabbit_stream_queue") => {
+                let why = format!(
+                    "the queue {:?} is a stream, and a listener would skip what is in it and after \
+                     each reconnection; use a classic or a quorum queue",
+                    plan.queue.name
+                );
+                CallError::Refused(code, container.unfit.get_or_init(|| why).clone())
             }
             error => error,
         })?;

@@ -8,7 +8,7 @@ use crate::handler::{Callable, HandlerError, HandlerResult, Origin};
 use crate::message::Message;
 use crate::retry::{DeliveryLimit, Reason};
 use crate::template::Destination;
-use crate::topology::{Binding, Exchange, Form, NO_DELIVERY_LIMIT, Queue, Topology};
+use crate::topology::{Binding, Class, Exchange, Form, NO_DELIVERY_LIMIT, Queue, Topology};
 
 pub(crate) struct Plan {
     pub(crate) id: String,
@@ -46,13 +46,22 @@ impl Plan {
         }
         let retry = &self.rules.retry;
         for wait in retry.waits.iter().filter(|_| !retry.in_place) {
-            let queue = Queue::wait(&self.queue.name, *wait);
+            let queue = Queue::wait(&self.queue.name, *wait, Class::Normal);
             if !queues.contains(&queue) {
                 queues.push(queue);
             }
         }
         queues.push(Queue::dead(&self.queue.name));
         queues
+    }
+
+    /// The wait and dead queues that may hold its messages.
+    pub(crate) fn retry_queues(&self, topology: &Topology) -> impl Iterator<Item = Queue> {
+        let arguments = &self.queue_in(topology).arguments;
+        let has_high = arguments.get("x-max-priority").is_some() && !self.rules.retry.in_place;
+        let waits = self.rules.retry.waits.iter().filter(move |_| has_high);
+        let high = waits.map(|wait| Queue::wait(&self.queue.name, *wait, Class::High));
+        self.queues().into_iter().skip(1).chain(high)
     }
 
     /// The bindings of its queue: those in the topology, and its own that are not declared there.
@@ -123,7 +132,7 @@ impl Plan {
     fn known_limit(&self, topology: &Topology) -> Option<i64> {
         // A policy may set a lower one unseen. That is only risked where there is order to keep.
         let keeps_order = self.rules.concurrency == 1 || self.rules.order != Order::None;
-        let unlimited = keeps_order && topology.form(&self.queue.name) == Some(Form::Unlimited);
+        let unlimited = keeps_order && topology.form(&self.queue.name) == Some(Form::Guarded);
         (self.delivery_limit.map(i64::from))
             .or(self.queue_in(topology).delivery_limit())
             .or(unlimited.then_some(NO_DELIVERY_LIMIT.into()))

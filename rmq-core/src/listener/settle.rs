@@ -134,13 +134,8 @@ impl Original<'_> {
                 }
                 Fate::Wait(_) | Fate::Dead(_) => {
                     let placement = tokio::sync::Mutex::new(&mut placement);
-                    let place = || async {
-                        placement
-                            .lock()
-                            .await
-                            .place(&client.publisher, plan.declare)
-                            .await
-                    };
+                    let place =
+                        || async { placement.lock().await.place(client, plan.declare).await };
                     self.insist("its copy", place).await?;
                 }
             }
@@ -153,14 +148,32 @@ impl Original<'_> {
         let Container { plan, services, .. } = self.container;
         let request = self.envelope.message();
         let reply_to = request.reply_to().filter(|address| !address.is_empty());
-        let send_to = || plan.route(request).ok()?.send_to.clone();
-        let Some(to) = reply_to.map(Destination::of_address).or_else(send_to) else {
+        let places = match reply_to {
+            Some(address) => Destination::of_reply_to(address),
+            None => Vec::from_iter(plan.route(request).ok().and_then(|r| r.send_to.clone())),
+        };
+        if places.is_empty() {
             let why = "its reply has nowhere to go: no reply_to, and the listener has no `send_to`";
             return Some(Err(HandlerError::fatal(why)));
+        }
+        let reply = correlate(request, reply);
+        let to_first_that_exists = || async {
+            let (mut missing, mut refusal) = (Ok(()), None);
+            for to in &places {
+                let outgoing = address(to, reply.clone(), reply_to.is_some());
+                match services.rabbit.reply(outgoing).await {
+                    unroutable @ Err(SendError::Unroutable(_)) => missing = unroutable,
+                    // The account may have the right to only one of them.
+                    Err(SendError::Refused(why)) if why.starts_with("ACCESS_REFUSED") => {
+                        refusal = Some(SendError::Refused(why));
+                    }
+                    sent => return sent,
+                }
+            }
+            refusal.map_or(missing, Err)
         };
-        let outgoing = answer(request, &to, reply);
         let send = || async {
-            match caught(services.rabbit.reply(outgoing.clone()).map(Ok)).await {
+            match caught(to_first_that_exists().map(Ok)).await {
                 Ok(Err(outage)) if outage.is_outage() => Err(outage),
                 Ok(Err(SendError::Unroutable(why))) if reply_to.is_some() => {
                     let (queue, message_id) = (self.envelope.queue(), request.message_id());
@@ -184,14 +197,11 @@ impl Original<'_> {
 
     /// Tells an rmq caller that its request failed. Any other caller would take that for a result.
     async fn tell_caller(&self, failure: &Failure) {
-        if let Some(address) = waiting_caller(self.envelope) {
+        if let Some(caller) = waiting_caller(self.envelope) {
             let error = shorten(&failure.error, LONGEST_ERROR);
             let reply = Message::bytes([]).with_header(names::REMOTE_ERROR, error);
-            let outgoing = answer(
-                self.envelope.message(),
-                &Destination::of_address(address),
-                reply,
-            );
+            let reply = correlate(self.envelope.message(), reply);
+            let outgoing = address(&Destination::of_address(caller), reply, true);
             let publisher = &self.container.services.rabbit.client().publisher;
             // If this fails, the caller's timeout tells it instead.
             let publish = || publisher.publish(outgoing.clone()).map(Ok::<_, SendError>);
@@ -244,8 +254,8 @@ impl Original<'_> {
     }
 }
 
-/// Addresses a reply, and correlates it as Spring does.
-fn answer(request: &Message, to: &Destination, mut reply: Message) -> Outgoing {
+/// As Spring does.
+fn correlate(request: &Message, mut reply: Message) -> Message {
     if let Some(id) = request
         .raw(Property::CorrelationId)
         .or(request.raw(Property::MessageId))
@@ -256,7 +266,12 @@ fn answer(request: &Message, to: &Destination, mut reply: Message) -> Outgoing {
     if reply.message_id().is_none() {
         reply = reply.with_message_id(unique_id());
     }
+    reply
+}
+
+fn address(to: &Destination, reply: Message, to_caller: bool) -> Outgoing {
     let mut outgoing = to.clone().into_outgoing(reply);
+    outgoing.to_caller = to_caller;
     // Before 4.2, RabbitMQ returns a direct reply even when it has delivered it.
     outgoing.mandatory = !outgoing.routing_key.starts_with(DIRECT_REPLY_TO);
     outgoing

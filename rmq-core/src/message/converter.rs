@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Message, names, type_id};
+use super::{Message, finite, names, type_id};
 use crate::support::text::{BoxError, error_chain};
 
 const LARGEST_COPIED: usize = 16 << 10;
@@ -71,7 +71,7 @@ impl Format {
                 // A small body then takes one allocation, of its own size.
                 thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
                 let mut json = SCRATCH.take();
-                serde_json::to_writer(&mut json, value)?;
+                finite::write_json(&mut json, value)?;
                 if json.len() > LARGEST_COPIED {
                     return Ok(Message::json(json));
                 }
@@ -80,8 +80,11 @@ impl Format {
                 SCRATCH.set(json);
                 Message::json(body)
             }
-            Some(custom) => Message::bytes(custom.encode(serde_json::to_value(value)?)?)
-                .with_content_type(custom.content_type()),
+            Some(custom) => {
+                let tree = serde_json::to_value(value)?;
+                finite::check(value)?;
+                Message::bytes(custom.encode(tree)?).with_content_type(custom.content_type())
+            }
         })
     }
 

@@ -2,6 +2,7 @@
 
 mod converter;
 mod envelope;
+mod finite;
 mod header;
 pub mod jackson;
 pub(crate) mod names;

@@ -24,8 +24,16 @@ pub(crate) const DROPPED_HEADERS: &str = "x-rmq-dropped-headers";
 /// Followed by a level: the message is to wait in that level's delay queue. A headers
 /// exchange ignores names that begin with `x-`, so these do not.
 pub(crate) const DELAY_PREFIX: &str = "rmq-delay-";
-/// The exchange that a delayed message is for.
-pub(crate) const DELAY_TARGET: &str = "rmq-delay-to";
+/// Whether a delayed message has a high priority, which chooses its ready queue.
+pub(crate) const DELAY_CLASS: &str = "rmq-delay-high";
+/// Where a delayed message is to go. The broker takes away `BCC` itself.
+pub(crate) const DELAY_EXCHANGE: &str = "rmq-delay-exchange";
+pub(crate) const DELAY_KEY: &str = "rmq-delay-key";
+pub(crate) const DELAY_BCC: &str = "rmq-delay-bcc";
+/// When a delay ends by its sender's clock, in seconds since 1970.
+pub(crate) const DELAY_UNTIL: &str = "rmq-delay-until";
+/// For an `x-delayed-message` exchange.
+pub(crate) const PLUGIN_DELAY: &str = "x-delay";
 
 /// On a request: its caller understands [`REMOTE_ERROR`].
 pub(crate) const ACCEPTS_ERRORS: &str = "x-rmq-accepts-errors";
@@ -43,6 +51,9 @@ pub(crate) const AUTO_DECOMPRESS: &str = "springAutoDecompress";
 
 /// Earlier deliveries, as a quorum queue counts them.
 pub(crate) const DELIVERY_COUNT: &str = "x-delivery-count";
+/// From RabbitMQ 4.3: the same, with those that do not count towards the limit.
+pub(crate) const ACQUIRED_COUNT: &str = "x-acquired-count";
+pub(crate) const DEATHS: &str = "x-death";
 pub(crate) const CC: &str = "CC";
 pub(crate) const BCC: &str = "BCC";
 
@@ -59,12 +70,13 @@ pub(crate) fn retry_count_in(queue: &str) -> &'static str {
 
 /// Whether a header tells how a message got somewhere, rather than what it is.
 pub(crate) fn describes_journey(name: &str) -> bool {
-    const NAMES: [&str; 7] = [
+    const NAMES: [&str; 8] = [
         RETRY_COUNT,
         ERROR,
         ORIGINAL_EXCHANGE,
         ORIGINAL_KEY,
         DELIVERY_COUNT,
+        ACQUIRED_COUNT,
         CC,
         BCC,
     ];
@@ -74,5 +86,5 @@ pub(crate) fn describes_journey(name: &str) -> bool {
 /// Whether a header is left over from the wait and delay queues that a message has been through.
 pub(crate) fn describes_dead_lettering(name: &str) -> bool {
     const PREFIXES: [&str; 3] = [DELAY_PREFIX, "x-first-death-", "x-last-death-"];
-    name == "x-death" || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    name == DEATHS || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }

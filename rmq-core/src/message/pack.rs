@@ -1,9 +1,8 @@
 //! Makes Spring's batches, and compresses as Spring does. `unpack` undoes both.
 
-use std::io::Write;
+use std::cell::Cell;
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
+use flate2::{Compress, Compression, FlushCompress, Status};
 
 use super::{HeaderValue, Message, names};
 use crate::amqp::{Field, Property};
@@ -74,11 +73,7 @@ impl Message {
         if self.is_compressed() {
             return self;
         }
-        let mut encoder = GzEncoder::new(Vec::new(), level);
-        let Ok(body) = encoder
-            .write_all(&self.body)
-            .and_then(|()| encoder.finish())
-        else {
+        let Some(body) = gzip(&self.body, level) else {
             return self;
         };
         let encoding = self
@@ -88,4 +83,20 @@ impl Message {
         (Self { body, ..self }.with_content_encoding(encoding))
             .with_header(names::AUTO_DECOMPRESS, true)
     }
+}
+
+fn gzip(body: &[u8], level: Compression) -> Option<Vec<u8>> {
+    // Making a compressor takes far longer than using it on a small body.
+    thread_local!(static LAST: Cell<Option<(Compression, Compress)>> = const { Cell::new(None) });
+    let last = LAST.take().filter(|(last, _)| *last == level);
+    let mut compressor = last.map_or_else(|| Compress::new_gzip(level, 15), |last| last.1);
+    let (mut out, mut status) = (Vec::new(), Status::Ok);
+    while status != Status::StreamEnd {
+        out.reserve(body.len() / 4 + 256);
+        let rest = &body[compressor.total_in() as usize..];
+        status = (compressor.compress_vec(rest, &mut out, FlushCompress::Finish)).ok()?;
+    }
+    compressor.reset();
+    LAST.set(Some((level, compressor)));
+    Some(out)
 }

@@ -18,7 +18,7 @@ const SHORTEST_ERROR: usize = 256;
 const WAIT_HEADROOM: usize = 2048;
 /// The same for a delay, which may pass through 33 queues.
 const DELAY_HEADROOM: usize = 8192;
-/// Left free for `x-delivery-count`, which a message gains when it is delivered again.
+/// Left free for the counts that a message gains when it is delivered again.
 const QUEUE_HEADROOM: usize = 64;
 /// What RabbitMQ 4 takes by default.
 const LARGEST_BODY: usize = 16 << 20;
@@ -98,6 +98,7 @@ impl<'a> Copier<'a> {
         let (mut table, route) = (self.message.table(), self.envelope.route());
         for name in [
             names::DELIVERY_COUNT,
+            names::ACQUIRED_COUNT,
             names::REDELIVERED,
             names::BCC,
             names::CC,

@@ -8,14 +8,16 @@ use flate2::Compression;
 use super::copy::Copier;
 use super::{Failure, Fate, Reason};
 use crate::amqp::CallError;
-use crate::client::{Outgoing, Publisher, SendError};
+use crate::client::{Client, Outgoing, Publisher, SendError};
 use crate::message::{Envelope, Message};
-use crate::topology::{Queue, Topology};
+use crate::topology::{Class, Queue};
 
 /// A copy, and the queue that it is for.
 pub(crate) struct Placement {
     pub(crate) fate: Fate,
     pub(crate) queue: Queue,
+    /// The wait queue for other priorities, should that for high ones be missing and stay so.
+    fallback: Option<Queue>,
     copy: Message,
     /// The broker's refusal of the copy, even when compressed.
     too_large: Option<String>,
@@ -37,7 +39,17 @@ impl Placement {
         };
         let (retry, reason) = match fate {
             Fate::Dead(reason) => (None, reason),
-            Fate::Wait(wait) => (retry(Queue::wait(work, wait)), Reason::Exhausted),
+            Fate::Wait(wait) => {
+                let [normal, high] = Class::ALL.map(|class| Queue::wait(work, wait, class));
+                let placement = match Class::of(message) {
+                    Class::High if high.check().is_ok() => retry(high).map(|placement| Self {
+                        fallback: Some(normal),
+                        ..placement
+                    }),
+                    _ => retry(normal),
+                };
+                (placement, Reason::Exhausted)
+            }
             Fate::Delay(_) | Fate::Back => (retry(Queue::new(work)), Reason::Exhausted),
         };
         let dead = || copier.dead(failure, reason, listener);
@@ -45,10 +57,11 @@ impl Placement {
     }
 
     fn new(fate: Fate, queue: Queue, copy: Message) -> Self {
-        let too_large = None;
+        let (fallback, too_large) = (None, None);
         Self {
             fate,
             queue,
+            fallback,
             copy,
             too_large,
         }
@@ -72,11 +85,18 @@ impl Placement {
     }
 
     /// One try at placing the copy; if `declare`, a missing wait or dead queue is declared first.
-    pub(crate) async fn place(
-        &mut self,
-        publisher: &Arc<Publisher>,
-        declare: bool,
-    ) -> Result<(), Unplaced> {
+    pub(crate) async fn place(&mut self, client: &Client, declare: bool) -> Result<(), Unplaced> {
+        let mut placed = self.send(&client.publisher, declare).await;
+        if let Err(Unplaced::Missing(_) | Unplaced::Declare(CallError::Refused(..))) = placed
+            && let Some(fallback) = self.fallback.take()
+        {
+            self.queue = fallback;
+            placed = self.send(&client.publisher, declare).await;
+        }
+        placed.inspect(|()| client.lease(self.queue.name.clone()))
+    }
+
+    async fn send(&mut self, publisher: &Arc<Publisher>, declare: bool) -> Result<(), Unplaced> {
         loop {
             // The same copy would close another channel, which other sends share, at every try.
             if let Some(refusal) = &self.too_large {
@@ -88,7 +108,7 @@ impl Placement {
                     self.too_large = self.copy.is_compressed().then_some(why);
                     self.copy = self.copy.clone().gzipped(Compression::best());
                 }
-                Err(SendError::Unroutable(_)) if self.fate != Fate::Back => break,
+                Err(SendError::Unroutable(_)) => break,
                 result => return Ok(result?),
             }
         }
@@ -96,9 +116,8 @@ impl Placement {
             return Err(Unplaced::Missing(self.queue.to_string()));
         }
         let link = publisher.connector.current().ok_or_else(CallError::lost)?;
-        Topology::of_queue(self.queue.clone())
-            .declare(&link)
-            .await?;
+        let topology = publisher.topology.of_queue(self.queue.clone());
+        topology.declare(&link).await?;
         Ok(publisher.publish(self.outgoing()).await?)
     }
 }

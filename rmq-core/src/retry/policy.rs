@@ -11,6 +11,8 @@ pub(crate) enum Reason {
     Fatal,
     Undecodable,
     Crashed,
+    /// A delayed message had no route when it was due.
+    Unroutable,
 }
 
 impl Reason {
@@ -20,6 +22,7 @@ impl Reason {
             Self::Fatal => "fatal",
             Self::Undecodable => "undecodable",
             Self::Crashed => "crashed",
+            Self::Unroutable => "unroutable",
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::amqp::{CallError, Channel, Settlement};
 use crate::client::{Connector, Outgoing, Publisher, SendError};
 use crate::message::{Fingerprint, Format, unique_id};
 use crate::support::backoff::Backoff;
-use crate::topology::{Queue, Topology};
+use crate::topology::Queue;
 
 /// Messages run without a marker rather than wait longer than this for one.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -184,7 +184,9 @@ impl Quarantine {
         self.queue.check().map_err(SendError::Invalid)?;
         let link = self.consuming.current().ok_or_else(CallError::lost)?;
         if self.declare && !self.declared {
-            Topology::of_queue(self.queue.clone())
+            self.publisher
+                .topology
+                .of_queue(self.queue.clone())
                 .declare(&link)
                 .await?;
             self.declared = true;

@@ -3,6 +3,7 @@
 mod alarm;
 mod builder;
 mod cron;
+mod drift;
 mod plan;
 mod runner;
 mod singleton;

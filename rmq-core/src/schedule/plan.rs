@@ -83,7 +83,7 @@ impl JobPlan {
                 "rmq.singleton.{}{job}",
                 service.unwrap_or_default()
             ))
-            .single_active_consumer()
+            .quick_to_hand_over()
         });
         o.mistakes
             .extend(singleton.as_ref().and_then(|queue| queue.check().err()));

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::alarm::Alarm;
+use super::drift;
 use super::plan::{JobPlan, Trigger};
 use crate::config::duration;
 use crate::handler::{Context, HandlerResult, Services, Tick, caught};
@@ -83,9 +84,11 @@ impl Runner {
             if let Trigger::Cron(cron, _) = &self.plan.trigger {
                 let (next, now) = (cron.next_after(slot)?, Utc::now());
                 if next >= now || !self.catches_up(next) {
-                    // Counting from the last slot too keeps a clock that steps back from repeating it.
-                    slot = cron.next_after(slot.max(now))?;
-                    stop.run_until_cancelled(self.until(slot)).await?;
+                    let due = drift::next_firing(cron, slot, now)?;
+                    if !stop.run_until_cancelled(self.until(due)).await? {
+                        continue;
+                    }
+                    slot = due;
                 }
                 slot = slot.max(Utc::now());
             }
@@ -136,8 +139,15 @@ impl Runner {
         }
     }
 
-    /// Waits for a time on the wall clock.
-    pub(super) async fn until(&self, at: DateTime<Utc>) {
+    /// Waits for a time on the wall clock. False if the clock is put back first.
+    pub(super) async fn until(&self, at: DateTime<Utc>) -> bool {
+        tokio::select! {
+            () = self.ring(at) => true,
+            () = drift::until_put_back() => false,
+        }
+    }
+
+    async fn ring(&self, at: DateTime<Utc>) {
         lock(&self.history).next = Some(at);
         if let Trigger::Cron(..) = self.plan.trigger {
             let alarm = async {
@@ -181,8 +191,8 @@ impl Runner {
             .as_ref()
             .err()
             .map(|error| shorten(&error.to_string(), LONGEST_ERROR));
-        if let Some(error) = &error {
-            spans::mark_failed(&span);
+        if let (Some(error), Err(failure)) = (&error, &result) {
+            spans::mark_failed(&span, failure.kind());
             tracing::error!(
                 tick = tick.count(),
                 "the job {id} failed: {}",

@@ -13,13 +13,14 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::drift;
 use super::plan::Trigger;
 use super::runner::{Runner, next_multiple};
 use crate::amqp::{CallError, Channel, Link};
 use crate::client::Outgoing;
 use crate::message::{Format, unique_id};
 use crate::support::backoff::Backoff;
-use crate::topology::{Queue, Topology};
+use crate::topology::Queue;
 
 /// The held claim is replaced this often, well within RabbitMQ's consumer timeout.
 const RENEWAL: Duration = Duration::from_secs(5 * 60);
@@ -81,8 +82,10 @@ impl Runner {
     }
 
     async fn subscribe(&self, link: &Arc<Link>, queue: &Queue) -> Result<Channel, CallError> {
-        if self.services.rabbit.client().settings.declare {
-            Topology::of_queue(queue.clone()).declare(link).await?;
+        let client = self.services.rabbit.client();
+        if client.settings.declare {
+            let topology = client.publisher.topology.of_queue(queue.clone());
+            topology.declare(link).await?;
         }
         let channel = link.channel().await?;
         channel.consume(&queue.name).await?;
@@ -166,7 +169,9 @@ impl Runner {
                 }
                 let due = self.due_after(&last, replica)?;
                 tokio::select! {
-                    () = self.until(due) => {}
+                    is_due = self.until(due) => if !is_due {
+                        return Some(None);
+                    },
                     _ = newest.changed() => return Some(None),
                 }
                 let claim = Claim {
@@ -197,15 +202,19 @@ impl Runner {
     fn due_after(&self, last: &Claim, replica: &Replica) -> Option<DateTime<Utc>> {
         let now = Utc::now();
         let last_due = DateTime::from_timestamp_micros(last.due).filter(|_| last.due > 0);
-        let last_due = last_due.unwrap_or(replica.joined);
+        let last_due = last_due.unwrap_or(replica.joined.min(now));
         // A run that began late stands for all the ticks before it.
-        let covered = last_due.max(replica.began);
+        let covered = last_due.max(replica.began.min(now));
         match &self.plan.trigger {
-            Trigger::Cron(cron, _) => match cron.next_after(covered)? {
-                next if next < now && self.catches_up(next) => Some(now),
-                _ => cron.next_after(now.max(last_due)),
+            Trigger::Cron(cron, _) => match cron.next_after(covered) {
+                Some(next) if next < now && self.catches_up(next) => Some(now),
+                _ => drift::next_firing(cron, last_due, now),
             },
-            _ if last.tick == 0 => Some(now),
+            Trigger::Rate(period) | Trigger::Delay(period)
+                if last.tick == 0 || drift::is_far_ahead(last_due, now, *period) =>
+            {
+                Some(now)
+            }
             Trigger::Rate(period) => {
                 let after = |time: DateTime<Utc>| {
                     last_due
@@ -218,7 +227,7 @@ impl Runner {
                     after(now)
                 })
             }
-            Trigger::Delay(delay) => Some(now.max(last_due.max(replica.ended) + *delay)),
+            Trigger::Delay(delay) => Some(now.max(last_due.max(replica.ended.min(now)) + *delay)),
             Trigger::Disabled => None,
         }
     }

@@ -124,11 +124,11 @@ pub(crate) struct JobMeters {
 
 impl JobMeters {
     pub(crate) fn new(job: &str) -> Self {
-        let runs = |outcome| counter!(JOB_RUNS, "job" => label(job), "outcome" => outcome);
+        let runs = |outcome| counter!(JOB_RUNS, "job_id" => label(job), "outcome" => outcome);
         Self {
             runs: ["ok", "failed"].map(runs),
-            missed: counter!(JOBS_MISSED, "job" => label(job)),
-            stuck: gauge!(JOBS_STUCK, "job" => label(job)),
+            missed: counter!(JOBS_MISSED, "job_id" => label(job)),
+            stuck: gauge!(JOBS_STUCK, "job_id" => label(job)),
         }
     }
 }

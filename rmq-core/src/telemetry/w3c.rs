@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use opentelemetry::Context;
 use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::TraceContextExt;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
@@ -28,12 +29,21 @@ pub(crate) fn stamp(span: &Span, message: Message) -> Message {
 }
 
 pub(super) fn adopt(span: &Span, message: &Message) {
-    if span.is_disabled() {
-        return;
+    if !span.is_disabled() {
+        // This fails only if the subscriber has no OpenTelemetry layer, and so no trace to continue.
+        let _ = span.set_parent(sender_of(message));
     }
+}
+
+pub(super) fn link(span: &Span, message: &Message) {
+    if !span.is_disabled() {
+        span.add_link(sender_of(message).span().span_context().clone());
+    }
+}
+
+fn sender_of(message: &Message) -> Context {
     let propagator = TraceContextPropagator::new();
     let header = |name: &str| Some((name.to_owned(), message.text_header(name)?.to_owned()));
     let headers: HashMap<String, String> = propagator.fields().filter_map(header).collect();
-    // This fails only if the subscriber has no OpenTelemetry layer, and so no trace to continue.
-    let _ = span.set_parent(propagator.extract_with_context(&Context::new(), &headers));
+    propagator.extract_with_context(&Context::new(), &headers)
 }

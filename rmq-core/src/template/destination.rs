@@ -11,13 +11,25 @@ pub struct Destination {
 }
 
 impl Destination {
-    /// Reads an address as Spring does: `exchange/key`, or the bare name of a queue.
+    /// Reads an address as Spring does: `exchange/key`, perhaps after a type as in `direct://`, or
+    /// the bare name of a queue.
     pub(crate) fn of_address(address: &str) -> Self {
-        match address.split_once('/') {
-            // The broker's own reply addresses end in base64, which has slashes.
-            Some(parts) if !address.starts_with(DIRECT_REPLY_TO) => parts.into(),
-            _ => address.into(),
+        // The broker's own reply addresses end in base64, which has slashes.
+        if address.starts_with(DIRECT_REPLY_TO) || !address.contains('/') {
+            return address.into();
         }
+        let path = address.rsplit_once("://").map_or(address, |(_, path)| path);
+        path.split_once('/').unwrap_or((path, "")).into()
+    }
+
+    /// What a `reply_to` may mean, likeliest first. To most clients it is a queue, whatever it holds.
+    pub(crate) fn of_reply_to(address: &str) -> Vec<Self> {
+        let mut readings = vec![address.into(), Self::of_address(address)];
+        if address.contains("://") {
+            readings.reverse();
+        }
+        readings.dedup();
+        readings
     }
 
     pub(crate) fn into_outgoing(self, message: Message) -> Outgoing {

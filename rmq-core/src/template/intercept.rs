@@ -70,8 +70,12 @@ impl<'a> SendNext<'a> {
             turn,
             ..
         } = self;
-        let client = &*parts.client;
-        let span = spans::send(&outgoing.exchange, &outgoing.routing_key, &outgoing.message);
+        let client = &*parts.client.0;
+        let route = (&*outgoing.exchange, &*outgoing.routing_key);
+        let span = spans::send(
+            Some(route).filter(|_| !outgoing.to_caller),
+            &outgoing.message,
+        );
         outgoing.message = spans::stamp(&span, outgoing.message);
         outgoing.packed = parts.packed && outgoing.reply_by.is_none();
         outgoing.gzip = parts.gzip;
@@ -90,15 +94,12 @@ impl<'a> SendNext<'a> {
             None => Left(client.publisher.submit(outgoing, deadline)),
         };
         async move {
-            let receipt = submitted.await.inspect_err(|_| spans::mark_failed(&span))?;
+            let receipt = submitted.await;
+            let receipt = receipt.inspect_err(|error| spans::mark_failed(&span, error.kind()))?;
             drop(turn);
             Ok(async move {
-                let outcome = receipt.outcome().await;
-                let outcome = outcome.inspect_err(|_| spans::mark_failed(&span));
-                match delay {
-                    Some(_) => Box::pin(client.note_delayed(outcome)).await,
-                    None => outcome,
-                }
+                let outcome = client.outcome(&receipt).await;
+                outcome.inspect_err(|error| spans::mark_failed(&span, error.kind()))
             })
         }
     }

@@ -26,6 +26,8 @@ use crate::client::{Outgoing, SendError};
 use crate::config::{Settings, Target};
 use crate::error::Error;
 use crate::message::{Converter, Converters, Message};
+use crate::retry::forward_due_messages;
+use crate::support::threads;
 
 /// Sends messages. It is cheap to clone, and any number of tasks can share it.
 ///
@@ -46,11 +48,20 @@ pub struct RabbitTemplate(Arc<Parts>);
 
 #[derive(Clone)]
 pub(super) struct Parts {
-    client: Arc<Client>,
+    client: Arc<Owner>,
     converters: Converters,
     interceptors: Vec<Arc<dyn SendInterceptor>>,
     packed: bool,
     gzip: bool,
+}
+
+/// Ends the connections with the last template, though background tasks still have the client.
+struct Owner(Arc<Client>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.kill();
+    }
 }
 
 impl RabbitTemplate {
@@ -81,8 +92,10 @@ impl RabbitTemplate {
         converters: Converters,
         interceptors: Vec<Arc<dyn SendInterceptor>>,
     ) -> Self {
+        let client = Arc::new(client);
+        (client.publisher.tasks).spawn_on(threads::watch(), forward_due_messages(client.clone()));
         Self(Arc::new(Parts {
-            client: Arc::new(client),
+            client: Arc::new(Owner(client)),
             converters,
             interceptors,
             packed: false,
@@ -189,7 +202,7 @@ impl RabbitTemplate {
     }
 
     pub(crate) fn client(&self) -> &Client {
-        &self.0.client
+        &self.0.client.0
     }
 
     pub(crate) fn converters(&self) -> &Converters {

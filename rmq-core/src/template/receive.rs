@@ -110,11 +110,8 @@ impl RabbitTemplate {
             Fate::Dead(Reason::Undecodable),
             channel.frame_max(),
         );
-        let (publisher, declare) = (
-            self.client().publisher.clone(),
-            self.client().settings.declare,
-        );
-        let Err(why) = copy.place(&publisher, declare).await else {
+        let (client, declare) = (self.0.client.0.clone(), self.client().settings.declare);
+        let Err(why) = copy.place(&client, declare).await else {
             settle(&channel, tag).await;
             return Some(copy.queue.name);
         };
@@ -128,7 +125,7 @@ impl RabbitTemplate {
             let mut backoff = Backoff::new();
             while channel.is_open() {
                 backoff.pause().await;
-                if copy.place(&publisher, declare).await.is_ok() {
+                if copy.place(&client, declare).await.is_ok() {
                     settle(&channel, tag).await;
                 }
             }

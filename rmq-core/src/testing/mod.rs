@@ -68,7 +68,8 @@ impl TestApp {
             ..Sources::of_process()
         };
         let app = app.set("rmq.http", "off");
-        let app = RunningApp::launch(app.blueprint(sources)?).await?;
+        let app = RunningApp::assemble(app.blueprint(sources)?).await?;
+        app.service.start_listeners().await?;
         Ok(Self {
             app,
             broker,
@@ -101,7 +102,7 @@ impl TestApp {
     /// The application's state of this type.
     #[track_caller]
     pub fn state<T: Send + Sync + 'static>(&self) -> State<T> {
-        match self.app.services.states.get() {
+        match self.app.service.services.states.get() {
             Some(state) => state,
             None => panic!(
                 "the application has no state of type {}",
@@ -113,7 +114,7 @@ impl TestApp {
     /// Skips time on the broker, and for listeners' breakers, rates and retries in place. It goes
     /// from deadline to deadline and settles after each, so a chain of retries plays out in order.
     pub async fn advance(&self, duration: Duration) {
-        let clock = &self.app.services.clock;
+        let clock = &self.app.service.services.clock;
         let mut left = duration;
         loop {
             self.settle().await;
@@ -121,7 +122,7 @@ impl TestApp {
                 container
                     .dispatch(|dispatcher, now| Some(dispatcher.deadline(now)?.saturating_sub(now)))
             };
-            let listeners = self.app.containers.iter().filter_map(wait_of);
+            let listeners = self.app.service.containers.iter().filter_map(wait_of);
             let next = listeners.chain(self.broker.next_deadline()).min();
             let step = match next.filter(|next| *next <= left) {
                 Some(next) => next,
@@ -138,7 +139,7 @@ impl TestApp {
     pub async fn run_job(&self, job: impl Any) -> HandlerResult {
         let id = (&job as &dyn Any).downcast_ref::<&str>().copied();
         let name = id.unwrap_or(type_name_of_val(&job));
-        let jobs = &self.app.jobs;
+        let jobs = &self.app.service.jobs;
         let Some(runner) = jobs
             .iter()
             .find(|job| job.plan.id == name || job.plan.origin.path == name)
@@ -172,7 +173,7 @@ impl TestApp {
         self.settle().await;
         let watch = Watch::until(Default::default());
         let sweep = Sweep {
-            client: self.app.services.rabbit.client(),
+            client: self.app.service.services.rabbit.client(),
             queue,
             wanted: &wanted,
             limit: None,
@@ -225,7 +226,13 @@ impl TestApp {
     }
 
     fn decode<T: Payload>(&self, message: &Message) -> T {
-        let decoded = self.app.services.rabbit.converters().decode(message);
+        let decoded = self
+            .app
+            .service
+            .services
+            .rabbit
+            .converters()
+            .decode(message);
         decoded.unwrap_or_else(|why| panic!("{why}, in {message:?}"))
     }
 }

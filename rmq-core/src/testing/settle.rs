@@ -13,6 +13,7 @@ use super::TestApp;
 use crate::listener::{Container, ListenerStatus};
 use crate::support::sync::lock;
 use crate::support::text::Printable;
+use crate::topology::{Class, delay};
 
 /// A wait that keeps making progress still ends, at this many times its limit.
 const PATIENCE: u32 = 6;
@@ -32,7 +33,7 @@ impl TestApp {
             // A call may end between a look at the broker and one at the listeners; not twice.
             if done() && self.is_quiet() && self.is_quiet() {
                 let hurry = |container: &&Arc<Container>| container.dispatch(|d, now| d.hurry(now));
-                if self.app.containers.iter().filter(hurry).count() == 0 {
+                if self.app.service.containers.iter().filter(hurry).count() == 0 {
                     return;
                 }
             }
@@ -61,14 +62,25 @@ impl TestApp {
     }
 
     fn is_quiet(&self) -> bool {
-        let services = &self.app.services;
+        let services = &self.app.service.services;
         let sent = services.rabbit.client().publisher.is_idle();
         let queues = self.broker.queues();
-        sent && self
-            .app
-            .containers
-            .iter()
-            .all(|container| is_at_rest(container, &queues))
+        let forwards = services
+            .rabbit
+            .client()
+            .delays
+            .start_forwarding
+            .is_cancelled();
+        let ready = Class::ALL.map(delay::ready_queue);
+        let is_forwarding =
+            |q: &QueueInfo| ready.contains(&q.name) && forwards && q.ready + q.unacked > 0;
+        sent && !queues.iter().any(is_forwarding)
+            && self
+                .app
+                .service
+                .containers
+                .iter()
+                .all(|container| is_at_rest(container, &queues))
     }
 
     pub(super) fn picture(&self) -> String {
@@ -88,7 +100,7 @@ impl TestApp {
             );
         }
         text += "\nlisteners:";
-        for container in &self.app.containers {
+        for container in &self.app.service.containers {
             let (status, running) = (
                 container.control.status(),
                 container.dispatch(|dispatcher, _| dispatcher.snapshot().running),
@@ -99,10 +111,16 @@ impl TestApp {
                 container.plan.routes[0].origin
             );
         }
-        for job in self.app.jobs.iter().filter(|job| job.running.get() > 0) {
+        for job in self
+            .app
+            .service
+            .jobs
+            .iter()
+            .filter(|job| job.running.get() > 0)
+        {
             let _ = write!(text, "\nthe job {} is running", job.plan.origin);
         }
-        let publisher = &self.app.services.rabbit.client().publisher;
+        let publisher = &self.app.service.services.rabbit.client().publisher;
         if !publisher.is_idle() {
             let why = publisher.connector.trouble().map(|why| format!(": {why}"));
             text += &format!("\nsends are unconfirmed{}", why.unwrap_or_default());

@@ -34,6 +34,13 @@ impl Arguments {
         self.flaw.clone().map_or(Ok(()), Err)
     }
 
+    /// Takes on those arguments of `other` that it lacks.
+    pub(super) fn fill(&mut self, other: &Self) {
+        for (name, value) in &other.table {
+            self.table.entry(name.clone()).or_insert(value.clone());
+        }
+    }
+
     /// Takes on the arguments of `other`; fails on one that has two values.
     pub(super) fn merge(&mut self, other: Self) -> Result<(), String> {
         for (name, value) in other.table {

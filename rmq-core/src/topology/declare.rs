@@ -1,46 +1,92 @@
 //! Declares a topology on a broker, leaving alone whatever is already there.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use super::{Binding, Exchange, Queue, Target, Topology};
+use super::{Binding, DELAYED_MESSAGE, Exchange, Kind, Queue, Target, Topology};
 use crate::amqp::{CallError, Channel, Declaration, Link};
 use crate::support::sync::lock;
 
 /// What declaring a queue has shown of it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Form {
-    /// It is as stated, and has a delivery limit that is never reached.
-    Unlimited,
+    /// It is as stated, with rmq's safeguards, such as a delivery limit that is never reached.
+    Guarded,
     Stated,
+    /// It is as stated, and classic where its virtual host's default is not.
+    Classic,
     /// It has arguments of its own. If it is not `lasting`, it may also be auto-delete.
     Found {
         lasting: bool,
     },
 }
 
+/// A declaration that cost the connection is not tried again for this long.
+const DENIAL: Duration = Duration::from_mins(10);
+
+#[derive(Debug, Default)]
+pub(super) struct Learnt {
+    forms: BTreeMap<String, Form>,
+    /// By declaration: when it cost the connection, and why.
+    denials: BTreeMap<String, (Instant, CallError)>,
+}
+
 impl Topology {
     /// `None` for a queue that has not been declared.
     pub(crate) fn form(&self, queue: &str) -> Option<Form> {
-        lock(&self.forms).get(queue).copied()
+        lock(&self.learnt).forms.get(queue).copied()
+    }
+
+    /// Some declarations end the whole connection, and would end each that followed. `remedy` knows
+    /// those by the broker's text.
+    async fn attempt<T>(
+        &self,
+        action: String,
+        declare: impl Future<Output = Result<T, CallError>>,
+        remedy: impl Fn(&str) -> Option<&'static str>,
+    ) -> Result<T, CallError> {
+        let denial = lock(&self.learnt).denials.get(&action).cloned();
+        if let Some((_, refusal)) = denial.filter(|(since, _)| since.elapsed() < DENIAL) {
+            return Err(refusal);
+        }
+        let error = match explain(declare.await, || action.clone()) {
+            Err(error) => error,
+            declared => return declared,
+        };
+        let Some(remedy) = remedy(&error.to_string()) else {
+            return Err(error);
+        };
+        let denied = |text| CallError::Refused(CallError::PRECONDITION_FAILED, text);
+        let CallError::Lost(text) = error else {
+            return Err(denied(format!("{error}; {remedy}")));
+        };
+        let refusal = denied(format!("cannot {action}: {text}; {remedy}"));
+        (lock(&self.learnt).denials).insert(action, (Instant::now(), refusal.clone()));
+        Err(refusal)
     }
 
     /// Declares exchanges, then queues, then bindings. Every name has passed its `check`.
     pub(crate) async fn declare(&self, link: &Arc<Link>) -> Result<(), CallError> {
-        let mut declarer = Declarer {
-            link,
-            channel: None,
-        };
+        let mut declarer = Declarer::on(link);
         for exchange in self.exchanges.values() {
-            let result = declarer.exchange(exchange).await;
-            explain(result, || {
-                format!("declare the exchange {:?}", exchange.name)
-            })?;
+            let action = format!("declare the exchange {:?}", exchange.name);
+            let remedy = |text: &str| {
+                let is_plugin = matches!(exchange.kind, Some(Kind::Plugin(_)));
+                (is_plugin && text.contains(" exchange type"))
+                    .then_some("enable its plugin on the broker")
+            };
+            (self.attempt(action, declarer.exchange(exchange), remedy)).await?;
         }
         for queue in self.queues.values() {
-            let result = declarer.queue(queue, self.form(&queue.name)).await;
-            let form = explain(result, || format!("declare the {queue}"))?;
+            let declare = declarer.queue(queue, self.form(&queue.name));
+            let remedy = |text: &str| {
+                (!queue.durable && text.contains("transient_nonexcl_queues"))
+                    .then_some("this broker denies transient queues, so take away `transient()`")
+            };
+            let form = (self.attempt(format!("declare the {queue}"), declare, remedy)).await?;
             if !queue.exclusive {
-                lock(&self.forms).insert(queue.name.clone(), form);
+                lock(&self.learnt).forms.insert(queue.name.clone(), form);
             }
         }
         for binding in &self.bindings {
@@ -55,22 +101,24 @@ impl Topology {
 
 /// Fails with the broker's refusal unless the queue exists; gives its ready messages.
 pub(crate) async fn queue_exists(link: &Arc<Link>, name: &str) -> Result<u32, CallError> {
-    Declarer {
-        link,
-        channel: None,
-    }
-    .find_queue(name)
-    .await
+    Declarer::on(link).find_queue(name).await
 }
 
 /// Fails with the broker's refusal unless the exchange exists.
 pub(crate) async fn exchange_exists(link: &Arc<Link>, name: &str) -> Result<(), CallError> {
-    Declarer {
-        link,
-        channel: None,
+    Declarer::on(link).find_exchange(name).await
+}
+
+/// Whether an exchange is of this plugin's type. Only a refused declaration tells.
+pub(crate) async fn is_delayed_exchange(link: &Arc<Link>, name: &str) -> Result<bool, CallError> {
+    let mut declarer = Declarer::on(link);
+    declarer.find_exchange(name).await?;
+    match (declarer.declare_exchange(&Exchange::topic(name), false)).await {
+        Err(CallError::Refused(CallError::PRECONDITION_FAILED, text)) => {
+            Ok(text.trim_end_matches('\'').ends_with(DELAYED_MESSAGE))
+        }
+        declared => declared.map(|()| false),
     }
-    .find_exchange(name)
-    .await
 }
 
 fn explain<T>(result: Result<T, CallError>, action: impl Fn() -> String) -> Result<T, CallError> {
@@ -108,7 +156,12 @@ impl Drop for Declarer<'_> {
     }
 }
 
-impl Declarer<'_> {
+impl<'a> Declarer<'a> {
+    fn on(link: &'a Arc<Link>) -> Self {
+        let channel = None;
+        Self { link, channel }
+    }
+
     async fn call<T, F: Future<Output = Result<T, CallError>>>(
         &mut self,
         call: impl FnOnce(Channel) -> F,
@@ -159,17 +212,7 @@ impl Declarer<'_> {
     }
 
     async fn exchange(&mut self, exchange: &Exchange) -> Result<(), CallError> {
-        let lacks_type = |text: &str| {
-            text.contains("unknown exchange type") || text.contains("invalid exchange type")
-        };
-        let result = match self.declare_exchange(exchange, false).await {
-            // RabbitMQ 3.13 closes the whole connection over this, and would do so again.
-            Err(error) if lacks_type(&error.to_string()) => {
-                let text = format!("{error}; enable its plugin on the broker");
-                return Err(CallError::Refused(CallError::PRECONDITION_FAILED, text));
-            }
-            result => result,
-        };
+        let result = self.declare_exchange(exchange, false).await;
         // The broker's own exchanges cannot be declared, only found.
         let takes_any = exchange.kind.is_none() || exchange.name.starts_with("amq.");
         match result {
@@ -182,8 +225,8 @@ impl Declarer<'_> {
 
     /// The broker logs each refusal as an error, so the form that is `known` is tried first.
     async fn queue(&mut self, queue: &Queue, known: Option<Form>) -> Result<Form, CallError> {
-        let unlimited = queue.wants_no_limit().then_some(Form::Unlimited);
-        for form in known.into_iter().chain(unlimited) {
+        let guarded = queue.guarded().map(|_| Form::Guarded);
+        for form in known.into_iter().chain(guarded) {
             match self.queue_as(queue, form).await {
                 Err(CallError::Refused(..)) => {}
                 result => return result,
@@ -195,15 +238,25 @@ impl Declarer<'_> {
                 let lasting = refusal.to_string().contains("inequivalent arg 'x-");
                 or_refusal(self.queue_as(queue, Form::Found { lasting }).await, refusal)
             }
+            Err(CallError::Refused(_, text))
+                if queue.implies_classic()
+                    && (text.contains("quorum") || text.contains("x-queue-type")) =>
+            {
+                self.queue_as(queue, Form::Classic).await
+            }
             result => result,
         }
     }
 
     async fn queue_as(&mut self, queue: &Queue, form: Form) -> Result<Form, CallError> {
+        let formed = match form {
+            Form::Guarded => queue.guarded(),
+            Form::Classic => Some(queue.clone().queue_type("classic")),
+            Form::Stated | Form::Found { .. } => None,
+        };
         match form {
-            Form::Unlimited => self.declare_queue(&queue.clone().unlimited(), false).await,
-            Form::Stated => self.declare_queue(queue, false).await,
             Form::Found { .. } => self.find_queue(&queue.name).await,
+            _ => (self.declare_queue(formed.as_ref().unwrap_or(queue), false)).await,
         }?;
         Ok(form)
     }

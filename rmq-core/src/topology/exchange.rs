@@ -14,6 +14,9 @@ pub(crate) enum Kind {
     Plugin(String),
 }
 
+/// The type of exchange that holds a message for its `x-delay` header.
+pub(crate) const DELAYED_MESSAGE: &str = "x-delayed-message";
+
 pub(crate) const EXCHANGE_TYPES: &str =
     "write one of direct, fanout, topic, headers, or a plugin's type, which begins with `x-`";
 

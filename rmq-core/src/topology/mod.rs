@@ -6,19 +6,19 @@ mod declare;
 pub(crate) mod delay;
 mod exchange;
 mod queue;
+mod role;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use binding::Target;
 pub use binding::{Binding, BindingTarget};
-pub(crate) use declare::{Form, exchange_exists, queue_exists};
+pub(crate) use declare::{Form, exchange_exists, is_delayed_exchange, queue_exists};
 pub use exchange::Exchange;
-pub(crate) use exchange::{EXCHANGE_TYPES, Kind};
+pub(crate) use exchange::{DELAYED_MESSAGE, EXCHANGE_TYPES, Kind};
 pub use queue::Queue;
-#[cfg(any(feature = "cli", feature = "http", feature = "testing"))]
-pub(crate) use queue::dead_queue_name;
-pub(crate) use queue::{NO_DELIVERY_LIMIT, is_dead_queue};
+pub(crate) use queue::{NO_DELIVERY_LIMIT, dead_queue_name, is_dead_queue};
+pub(crate) use role::{Class, Role};
 
 /// A set of declarations in which each name stands once.
 #[derive(Clone, Debug, Default)]
@@ -26,8 +26,8 @@ pub(crate) struct Topology {
     exchanges: BTreeMap<String, Exchange>,
     queues: BTreeMap<String, Queue>,
     bindings: Vec<Binding>,
-    /// How each queue was last found. Every part of a topology shares this with the whole.
-    forms: Arc<Mutex<BTreeMap<String, Form>>>,
+    /// Every part of a topology shares this with the whole.
+    learnt: Arc<Mutex<declare::Learnt>>,
 }
 
 impl Topology {
@@ -58,10 +58,11 @@ impl Topology {
         Ok(())
     }
 
-    pub(crate) fn of_queue(queue: Queue) -> Self {
+    /// A part that is only this queue, which need not be one of the whole.
+    pub(crate) fn of_queue(&self, queue: Queue) -> Self {
         Self {
             queues: [(queue.name.clone(), queue)].into(),
-            ..Self::default()
+            ..self.empty_part()
         }
     }
 
@@ -85,6 +86,10 @@ impl Topology {
         self.exchanges.contains_key(name)
     }
 
+    pub(crate) fn exchange_kind(&self, name: &str) -> Option<&Kind> {
+        self.exchanges.get(name)?.kind.as_ref()
+    }
+
     /// Why `binding` could never do what it says, given the type of its exchange.
     pub(crate) fn check_routing(&self, binding: &Binding) -> Result<(), String> {
         let exchange = self.exchanges.get(&binding.source);
@@ -93,12 +98,17 @@ impl Topology {
         })
     }
 
+    /// A topology to add to, which knows what this one has learnt of the broker.
+    pub(crate) fn empty_part(&self) -> Self {
+        Self {
+            learnt: self.learnt.clone(),
+            ..Self::default()
+        }
+    }
+
     /// The part that these queues need: themselves, and every exchange and binding upstream.
     pub(crate) fn around<'a>(&self, queues: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut part = Self {
-            forms: self.forms.clone(),
-            ..Self::default()
-        };
+        let mut part = self.empty_part();
         let mut targets: Vec<Target> = queues
             .into_iter()
             .map(|q| Target::Queue(q.into()))

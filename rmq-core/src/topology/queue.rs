@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::Class;
 use super::arguments::Arguments;
 use crate::config::duration;
 use crate::message::{HeaderValue, check_short, names};
@@ -29,22 +30,24 @@ pub struct Queue {
     pub(super) durable: bool,
     pub(crate) auto_delete: bool,
     pub(super) exclusive: bool,
-    /// Its arguments are stored data, to which nothing may be added.
-    pub(super) exact: bool,
     pub(crate) arguments: Arguments,
+    /// Added where rmq creates the queue. One that exists without them is used as it is.
+    pub(super) safeguards: Arguments,
+    /// It holds a message too briefly for a delivery limit to be reached.
+    pub(super) brief: bool,
 }
 
 impl Queue {
     /// A durable queue with no arguments.
     pub fn new(name: impl Into<String>) -> Self {
-        let arguments = Arguments::default();
         Self {
             name: name.into(),
             durable: true,
             auto_delete: false,
             exclusive: false,
-            exact: false,
-            arguments,
+            arguments: Arguments::default(),
+            safeguards: Arguments::default(),
+            brief: false,
         }
     }
 
@@ -117,20 +120,43 @@ impl Queue {
 
     /// A quorum queue that never drops a message for being delivered too often.
     pub(crate) fn lasting(name: String) -> Self {
-        Self::new(name).quorum().unlimited()
+        (Self::new(name).quorum()).argument("x-delivery-limit", NO_DELIVERY_LIMIT)
     }
 
-    pub(super) fn unlimited(self) -> Self {
-        self.argument("x-delivery-limit", NO_DELIVERY_LIMIT)
+    fn safeguard(mut self, name: &str, value: impl Into<HeaderValue>) -> Self {
+        self.safeguards.set(name, value);
+        self
     }
 
-    /// Whether it should be created [`Self::unlimited`]. One with no type may be a quorum queue
-    /// too, by its virtual host's default; where order rests on it, that is worth a try.
-    pub(super) fn wants_no_limit(&self) -> bool {
-        let untyped = self.arguments.get("x-queue-type").is_none();
-        (self.is_quorum() || untyped && self.has_single_active_consumer())
-            && self.delivery_limit().is_none()
-            && !self.exact
+    /// For a queue whose consumer takes over from another. RabbitMQ 4.3 would otherwise wait a
+    /// minute for one whose node has died; earlier releases ignore this.
+    pub(crate) fn quick_to_hand_over(self) -> Self {
+        (self.single_active_consumer()).safeguard("x-consumer-disconnected-timeout", 1000)
+    }
+
+    /// The queue as rmq would create it, if that is not as stated. One with no type may be a
+    /// quorum queue too, by its virtual host's default; where order rests on it, that is worth a try.
+    pub(super) fn guarded(&self) -> Option<Self> {
+        let mut guarded = self.clone();
+        let counts = self.is_quorum() || self.is_untyped() && self.has_single_active_consumer();
+        if counts && !self.brief {
+            guarded = guarded.safeguard("x-delivery-limit", NO_DELIVERY_LIMIT);
+        }
+        guarded.arguments.fill(&guarded.safeguards);
+        (guarded.arguments != self.arguments).then_some(guarded)
+    }
+
+    /// Whether it states no type, but something that only a classic queue can have.
+    pub(super) fn implies_classic(&self) -> bool {
+        const CLASSIC: [&str; 3] = ["x-max-priority", "x-queue-mode", "x-queue-version"];
+        self.is_untyped()
+            && CLASSIC
+                .iter()
+                .any(|name| self.arguments.get(name).is_some())
+    }
+
+    fn is_untyped(&self) -> bool {
+        self.arguments.get("x-queue-type").is_none()
     }
 
     pub(crate) fn is_quorum(&self) -> bool {
@@ -150,7 +176,7 @@ impl Queue {
     /// than these four arguments loses messages when the broker crashes during the hand-over.
     pub(super) fn holding(name: String, delay: Duration, exchange: &str) -> Self {
         let queue = Self {
-            exact: true,
+            brief: delay <= Duration::from_mins(1),
             ..Self::new(name)
         };
         (queue.quorum().ttl(delay).dead_letter_exchange(exchange))
@@ -159,14 +185,15 @@ impl Queue {
     }
 
     /// Where a message from `work` waits for `delay` before its next attempt.
-    pub(crate) fn wait(work: &str, delay: Duration) -> Self {
-        let name = format!("{work}.wait.{}", duration::format(delay));
+    pub(crate) fn wait(work: &str, delay: Duration, class: Class) -> Self {
+        let name = format!("{work}.wait.{}{}", duration::format(delay), class.suffix());
         Self::holding(name, delay, "").dead_letter_key(work)
     }
 
-    /// Where a message from `work` rests once it has failed for good.
+    /// Where a message from `work` rests once it has failed for good. If a policy limits its
+    /// length, it refuses a letter rather than drop an older one.
     pub(crate) fn dead(work: &str) -> Self {
-        Self::lasting(dead_queue_name(work))
+        Self::lasting(dead_queue_name(work)).safeguard("x-overflow", "reject-publish")
     }
 
     /// Where the deaths of the processes that consume `work` are recorded, for a day.
@@ -191,7 +218,8 @@ impl Queue {
     pub(super) fn merge(&mut self, other: Self) -> Result<(), String> {
         self.durable &= other.durable;
         self.auto_delete |= other.auto_delete;
-        self.exact |= other.exact;
+        self.brief |= other.brief;
+        self.safeguards.fill(&other.safeguards);
         let merged = self.arguments.merge(other.arguments);
         merged.map_err(|clash| format!("queue {:?}: {clash}; keep one", self.name))
     }

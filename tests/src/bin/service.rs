@@ -49,10 +49,17 @@ async fn beat(tick: Tick) -> HandlerResult {
     Ok(())
 }
 
+#[scheduled(cron = "* * * * * *")]
+async fn chime() -> HandlerResult {
+    println!("chime {}", SystemTime::UNIX_EPOCH.elapsed()?.as_secs());
+    Ok(())
+}
+
 #[tokio::main]
 async fn main() -> Result<(), rmq_core::Error> {
     match std::env::args().nth(1).as_deref() {
         Some("singleton") => App::new().register(beat).run().await,
+        Some("cron") => App::new().register(chime).run().await,
         Some("own-subscriber") => {
             tracing_subscriber::fmt().init();
             App::new().register(obey).run().await

@@ -4,7 +4,6 @@
 
 mod depths;
 mod error;
-mod lock;
 mod pass;
 
 use std::num::NonZeroU32;
@@ -26,7 +25,7 @@ use crate::client::Client;
 use crate::client::{Outgoing, SendError};
 use crate::message::{Message, check_short, names};
 use crate::support::sync::lock;
-use crate::topology::dead_queue_name;
+use crate::topology::{dead_queue_name, delay};
 
 /// The most copies that await their confirm at once, and so the most that a crash repeats.
 const LARGEST_STEP: usize = 500;
@@ -65,7 +64,7 @@ impl Watch {
 pub(crate) enum Action<'a> {
     #[cfg(any(feature = "cli", feature = "http"))]
     Look(&'a mut (dyn FnMut(&DeadLetter) + Send)),
-    /// Sends it to this work queue, so many a second at most.
+    /// Sends it to this work queue, or an orphan where it was bound, so many a second at most.
     Replay(&'a str, Option<NonZeroU32>),
     #[cfg(feature = "cli")]
     Purge,
@@ -144,6 +143,9 @@ impl Sweep<'_> {
                 for error in errors {
                     match error {
                         SendError::Invalid(_) => unsendable = Some(error),
+                        SendError::Unroutable(_) if self.queue == delay::READY => {
+                            unsendable = Some(error)
+                        }
                         _ => return Err(error.into()),
                     }
                 }
@@ -174,7 +176,11 @@ impl Sweep<'_> {
             }
             Action::Replay(work, _) => {
                 let send = |held: &Held| {
-                    let copy = Outgoing::to_queue(work, fresh_copy(&held.letter));
+                    let orphan_of = delay::destination(held.letter.message());
+                    let (exchange, key) = orphan_of
+                        .filter(|_| *work == delay::READY)
+                        .unwrap_or(("", work));
+                    let copy = Outgoing::new(exchange.into(), key.into(), fresh_copy(&held.letter));
                     self.client.publisher.publish(copy)
                 };
                 for (held, sent) in letters.iter().zip(join_all(letters.iter().map(send)).await) {

@@ -14,9 +14,9 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::lock::Lock;
 use super::{Depths, SweepError};
 use crate::admin::DeadLetter;
+use crate::admin::lock::{Attempt, Lock};
 use crate::amqp::{CallError, Channel, Delivery, Link, Settlement};
 use crate::message::Message;
 
@@ -34,6 +34,9 @@ const SILENCE: Duration = Duration::from_secs(5);
 const SILENCES: u32 = 6;
 /// How long a closed page may take to show in the queue's count.
 const RETURN_TIME: Duration = Duration::from_secs(5);
+
+/// How long another reader is waited for.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// A letter of the latest page.
 pub(super) struct Held {
@@ -71,9 +74,9 @@ impl Pass {
         largest: usize,
     ) -> Result<Self, SweepError> {
         let link = depths.link.clone();
-        let lock = Lock::take(&link, &queue).await?;
+        let lock = take_turn(&link, &queue).await?;
         Ok(Self {
-            total: depths.of(&queue).await?,
+            total: depths.surely_of(&queue).await?,
             link,
             depths,
             queue,
@@ -168,7 +171,10 @@ impl Pass {
         for _ in 0..SILENCES {
             match timeout(SILENCE, channel.next_delivery()).await {
                 Ok(delivery) => return delivery.map(Some),
-                Err(_) if self.depths.of(&self.queue).await? == 0 => return Ok(None),
+                // A queue that counts not even this consumer is only busy.
+                Err(_) if matches!(self.depths.counts(&self.queue).await?, (0, 1..)) => {
+                    return Ok(None);
+                }
                 Err(_) => {}
             }
         }
@@ -229,4 +235,19 @@ impl Pass {
     async fn close(&self, page: &Page) -> Result<(), CallError> {
         page.channel.close_within(6 * RETURN_TIME).await
     }
+}
+
+async fn take_turn(link: &Arc<Link>, queue: &str) -> Result<Option<Lock>, SweepError> {
+    let deadline = Instant::now() + LONGEST_WAIT;
+    while Instant::now() < deadline {
+        match Lock::attempt(link, queue).await? {
+            Attempt::Won(lock) => return Ok(Some(lock)),
+            Attempt::Forbidden => return Ok(None),
+            Attempt::Taken => sleep(Duration::from_millis(250)).await,
+        }
+    }
+    Err(SweepError::Unavailable(format!(
+        "another command or console has been going through {queue:?} for more than \
+         {LONGEST_WAIT:?}; try again when it has finished"
+    )))
 }

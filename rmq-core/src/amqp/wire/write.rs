@@ -49,8 +49,9 @@ impl Frames<'_> {
     }
 
     /// From RabbitMQ 4.3, a nack does not count towards a delivery limit, and a reject does.
-    pub(crate) fn requeue(&mut self, tag: u64) {
-        self.frame(METHOD, [&[0, 60, 0, 120], &tag.to_be_bytes(), &[0b10]]);
+    pub(crate) fn nack(&mut self, tag: u64, requeue: bool) {
+        let bits = [u8::from(requeue) << 1];
+        self.frame(METHOD, [&[0, 60, 0, 120], &tag.to_be_bytes(), &bits]);
     }
 
     pub(crate) fn get(&mut self, queue: &str) {

@@ -25,6 +25,17 @@ impl SendError {
     pub(crate) fn is_outage(&self) -> bool {
         matches!(self, Self::NotSent(_) | Self::OutcomeUnknown(_))
     }
+
+    /// As a span's `error.type`.
+    pub(crate) fn kind(&self) -> &'static str {
+        match self {
+            Self::Unroutable(_) => "unroutable",
+            Self::Refused(_) => "refused",
+            Self::NotSent(_) => "not_sent",
+            Self::OutcomeUnknown(_) => "outcome_unknown",
+            Self::Invalid(_) => "invalid",
+        }
+    }
 }
 
 impl fmt::Display for SendError {

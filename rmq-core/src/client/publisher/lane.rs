@@ -107,15 +107,7 @@ impl Lane {
     }
 
     async fn open(&self, link: &Arc<Link>) -> Result<Channel, CallError> {
-        tokio::select! {
-            declared = self.publisher.declare_once(link) => {
-                if let Err(refusal @ CallError::Refused(..)) = declared {
-                    tracing::error!("{refusal}");
-                }
-            }
-            // A silent queue answers no declaration. Its link is still up, and so is the topology.
-            () = self.publisher.silence.until_any() => {}
-        }
+        self.publisher.declare_before_sending(link).await;
         let channel = link.channel().await?;
         channel.select_confirms().await?;
         if self.requests {

@@ -49,13 +49,13 @@ pub(crate) struct Publisher {
     pub(crate) send_timeout: Duration,
     max_message_size: usize,
     /// Declared before the first send on each link, and again if one of its exchanges is gone.
-    topology: Arc<Topology>,
+    pub(crate) topology: Arc<Topology>,
     declared_on: tokio::sync::Mutex<u64>,
     room: Arc<Semaphore>,
     /// By exchange: lanes for sends, then lanes for requests.
     lanes: [Mutex<HashMap<String, mpsc::UnboundedSender<Arc<Publish>>>>; 2],
     silence: Silence,
-    tasks: Tasks,
+    pub(crate) tasks: Tasks,
 }
 
 impl Publisher {
@@ -161,17 +161,29 @@ impl Publisher {
         self.silence.report(None)
     }
 
-    /// Declares the application's topology, unless that has been done on this link.
-    pub(crate) async fn declare_once(&self, link: &Arc<Link>) -> Result<(), CallError> {
+    /// Declares the application's topology, as at start.
+    pub(crate) async fn declare(&self, link: &Arc<Link>) -> Result<(), CallError> {
+        let mut declared_on = self.declared_on.lock().await;
+        self.topology.declare(link).await?;
+        *declared_on = link.id();
+        Ok(())
+    }
+
+    /// The same once for each later link. A queue that is silent holds up sends only briefly.
+    async fn declare_before_sending(&self, link: &Arc<Link>) {
         let mut declared_on = self.declared_on.lock().await;
         if *declared_on == link.id() {
-            return Ok(());
+            return;
         }
-        let result = self.topology.declare(link).await;
-        if !matches!(result, Err(CallError::Lost(_))) {
-            *declared_on = link.id();
+        tokio::select! {
+            declared = self.topology.declare(link) => match declared {
+                Ok(()) => {}
+                Err(CallError::Lost(_)) => return,
+                Err(refusal) => tracing::error!("{refusal}"),
+            },
+            () = link.until_unanswered_for(BRIEFLY) => {}
         }
-        result
+        *declared_on = link.id();
     }
 
     /// Waits until no message is waiting or unconfirmed, or until none can be confirmed.
@@ -207,6 +219,10 @@ pub(crate) struct Receipt<'a> {
 }
 
 impl Receipt<'_> {
+    pub(super) fn outgoing(&self) -> &Outgoing {
+        &self.publish.outgoing
+    }
+
     pub(crate) async fn outcome(&self) -> Result<(), SendError> {
         let Self {
             publisher,

@@ -20,6 +20,8 @@ pub struct Outgoing {
     pub(crate) mandatory: bool,
     /// For a request: until when its reply is awaited.
     pub(crate) reply_by: Option<Instant>,
+    /// It goes where a caller asked, which may be another place each time.
+    pub(crate) to_caller: bool,
     /// Whether it may go in a batch with those that wait beside it.
     pub(crate) packed: bool,
     pub(crate) gzip: bool,
@@ -33,6 +35,7 @@ impl Outgoing {
             message,
             mandatory: true,
             reply_by: None,
+            to_caller: false,
             packed: false,
             gzip: false,
         }

@@ -96,16 +96,6 @@ impl Silence {
         self.all().len() < MOST_SILENT
     }
 
-    /// Waits a while, and then until some destination is silent.
-    pub(super) async fn until_any(&self) {
-        loop {
-            sleep(PATIENCE).await;
-            if !self.all().is_empty() {
-                return;
-            }
-        }
-    }
-
     /// The link has been replaced. If no other lane has an older message on it than `oldest`, sets
     /// its destination apart.
     pub(super) fn blame(&self, Doubt(own): &Doubt, oldest: &Outgoing) -> Option<Silent> {

@@ -3,51 +3,29 @@
 //! The lock is the exclusive consumer of an empty queue, so the broker frees it if its holder dies.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
-
-use super::SweepError;
 use crate::amqp::{CallError, Channel, Declaration, Link};
 use crate::message::check_short;
-
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
-const PAUSE: Duration = Duration::from_millis(250);
 
 pub(super) struct Lock {
     name: String,
     channel: Channel,
 }
 
-enum Attempt {
+pub(super) enum Attempt {
     Won(Lock),
     Taken,
+    /// The account may not declare it, or the name is too long to extend. The reader then goes
+    /// without: the lock keeps counts right, and nothing is lost without it.
     Forbidden,
 }
 
 impl Lock {
-    /// Waits for its turn. An account that may not declare the lock goes without, as does a
-    /// name too long to extend: the lock keeps counts right, and nothing is lost without it.
-    pub(super) async fn take(link: &Arc<Link>, queue: &str) -> Result<Option<Self>, SweepError> {
+    pub(super) async fn attempt(link: &Arc<Link>, queue: &str) -> Result<Attempt, CallError> {
         let name = format!("{queue}.lock");
         if check_short("name", &name).is_err() {
-            return Ok(None);
+            return Ok(Attempt::Forbidden);
         }
-        let deadline = Instant::now() + LONGEST_WAIT;
-        while Instant::now() < deadline {
-            match Self::attempt(link, name.clone()).await? {
-                Attempt::Won(lock) => return Ok(Some(lock)),
-                Attempt::Forbidden => return Ok(None),
-                Attempt::Taken => sleep(PAUSE).await,
-            }
-        }
-        Err(SweepError::Unavailable(format!(
-            "another command or console has been going through {queue:?} for more than \
-             {LONGEST_WAIT:?}; try again when it has finished"
-        )))
-    }
-
-    async fn attempt(link: &Arc<Link>, name: String) -> Result<Attempt, CallError> {
         let channel = link.channel().await?;
         let declaration = Declaration {
             name: &name,

@@ -1,0 +1,99 @@
+//! Takes an application from its parts to running: connects, declares, and starts each.
+
+use super::summary;
+use crate::admin::lease;
+use crate::amqp::CallError;
+use crate::client::Patience;
+use crate::error::Error;
+use crate::listener::Container;
+use crate::service::Service;
+use crate::support::backoff::Backoff;
+use crate::support::threads;
+
+impl Service {
+    pub(super) async fn start(&self) -> Result<(), Error> {
+        self.start_listeners().await?;
+        for job in &self.jobs {
+            let schedule = job.clone().follow(self.stopping.clone());
+            (self.services.tasks).spawn(self.awaited.track_future(schedule));
+        }
+        let rabbit = self.services.rabbit.clone();
+        let client = rabbit.client();
+        if client.settings.declare {
+            client.delays.start_forwarding.cancel();
+        }
+        for container in &self.containers {
+            let queues = container.plan.retry_queues(&self.topology);
+            queues.for_each(|queue| client.lease(queue.name));
+        }
+        let leases = async move { lease::keep(rabbit.client()).await };
+        self.services.tasks.spawn_on(threads::watch(), leases);
+        Ok(())
+    }
+
+    /// All that the test kit starts.
+    pub(crate) async fn start_listeners(&self) -> Result<(), Error> {
+        let connected = self.stopping.run_until_cancelled(self.connect()).await;
+        connected.transpose()?;
+        self.containers.iter().for_each(Container::start);
+        if !self.topology.is_empty() {
+            self.services.tasks.spawn(self.clone().keep_declared());
+        }
+        self.listeners.started().await;
+        for container in &self.containers {
+            if let Some(why) = container.unfit.get() {
+                return Err(Error::Declare(why.clone()));
+            }
+            container.dispatch(|dispatcher, now| dispatcher.started(now));
+        }
+        summary::log(&self.containers, &self.jobs, &self.topology);
+        Ok(())
+    }
+
+    async fn connect(&self) -> Result<(), Error> {
+        let client = self.services.rabbit.client();
+        let declare = async {
+            let (mut backoff, mut logged) = (Backoff::new(), String::new());
+            loop {
+                let link = (client.publisher.connector.first_link(Patience::Wait)).await?;
+                match client.publisher.declare(&link).await {
+                    Ok(()) => return Ok(()),
+                    Err(CallError::Refused(_, text)) => return Err(Error::Declare(text)),
+                    Err(CallError::Lost(why)) if why != logged => {
+                        tracing::warn!("cannot declare yet: {why}");
+                        logged = why;
+                    }
+                    Err(CallError::Lost(_)) => {}
+                }
+                backoff.pause().await;
+            }
+        };
+        let consume = async {
+            if !self.containers.is_empty() {
+                client.consuming.first_link(Patience::Wait).await?;
+            }
+            Ok(())
+        };
+        tokio::try_join!(declare, consume).map(drop)
+    }
+
+    /// Deleting an exchange takes its bindings with it, and the broker tells no consumer. So
+    /// everything is declared again now and then, on the connection that no listener depends on.
+    async fn keep_declared(self) {
+        let client = self.services.rabbit.client();
+        let mut logged = String::new();
+        loop {
+            tokio::time::sleep(2 * client.settings.heartbeat).await;
+            let Some(link) = client.publisher.connector.link().await else {
+                return;
+            };
+            if !link.is_blocked()
+                && let Err(CallError::Refused(_, text)) = self.topology.declare(&link).await
+                && text != logged
+            {
+                tracing::error!("{text}");
+                logged = text;
+            }
+        }
+    }
+}
