@@ -230,7 +230,8 @@ async fn a_due_message_goes_to_its_consumer_or_else_onward_with_rmqs_arguments()
         let tag = client.delivery().await["tag"].clone();
         client.send(1, &method("basic.nack").with("tag", tag)).await;
         assert_eq!(deaths(&client.delivery().await), ["ready rejected 1"]);
-        let unguarded = client.call(ready).await;
+        client.send(1, &ready).await;
+        let unguarded = client.expect(1, "channel.close").await;
         unguarded.assert_closed(
             406,
             "PRECONDITION_FAILED - inequivalent arg 'x-delivery-limit'",
@@ -245,7 +246,8 @@ async fn a_dead_queue_with_an_overflow_is_not_one_without() {
         let mut client = Client::connect(login).await;
         client.call(quorum_queue("dead")).await;
         let guarded = quorum_queue("dead").argument("x-overflow", "reject-publish");
-        let refusal = client.call(guarded).await;
+        client.send(1, &guarded).await;
+        let refusal = client.expect(1, "channel.close").await;
         refusal.assert_closed(406, "PRECONDITION_FAILED - inequivalent arg 'x-overflow'");
     })
     .await;

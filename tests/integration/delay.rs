@@ -117,8 +117,8 @@ async fn a_message_that_is_unroutable_when_due_is_parked_and_a_replay_sends_it_o
         .iter()
         .map(|l| (l.reason(), l.exchange(), l.routing_key()));
     assert_eq!(
-        Vec::from_iter(facts),
-        [("unroutable", "x", "lost"), ("unroutable", "x", "k")]
+        crate::sorted(facts.collect()),
+        [("unroutable", "x", "k"), ("unroutable", "x", "lost")]
     );
     let binder = App::new().set("rmq.url", app.broker().url());
     let binder = binder

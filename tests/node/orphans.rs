@@ -9,7 +9,7 @@ use rmq_tests::{Fixture, Node, Seen};
 #[ignore = "needs RabbitMQ"]
 async fn orphans_hold_up_nothing_and_are_found_and_replayed_by_the_command() {
     const ORPHANS: u32 = 2000;
-    let (node, seen) = (Node::new(25400, "").await, Seen::<u32>::default());
+    let (node, seen) = (Node::new(25600, "").await, Seen::<u32>::default());
     let (fx, url) = (Fixture::at(&node.url()).await, node.url());
     // This service delays nothing itself, and the sender is gone before they are due.
     let _service = fx

@@ -87,3 +87,28 @@ async fn an_account_at_its_channel_limit_keeps_the_listeners_that_it_has() {
     app.rabbit().convert_and_send("q.late", &3).await.unwrap();
     seen.count(3).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs RabbitMQ"]
+async fn the_documented_permissions_are_enough_for_a_delay() {
+    let (node, seen) = (Node::new(25645, "").await, Seen::<u32>::default());
+    let (own, write) = (
+        r"^(q|q\..*|x|rmq\.delay\..*)$",
+        r"^(q|x|amq\.default|rmq\.delay\..*)$",
+    );
+    node.ctl(&["set_permissions", "guest", own, write, own])
+        .await;
+    let app = App::new().set("rmq.url", node.url());
+    let app = app
+        .register(seen.listener().queue("q").exchange("x"))
+        .start()
+        .await
+        .unwrap();
+    for to in [("x", "k"), ("", "q")] {
+        let send = app.rabbit().convert_and_send(to, &1);
+        send.delay(Duration::from_millis(5)).await.unwrap();
+    }
+    seen.count(2).await;
+    let queues = node.ctl(&["list_queues", "name", "consumers"]).await;
+    assert!(queues.contains("rmq.delay.ready\t1"), "{queues}");
+}

@@ -14,7 +14,7 @@ fn parking() -> Listener {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs RabbitMQ"]
 async fn a_length_limit_drops_no_letter_and_a_routing_key_reroutes_no_delay() {
-    let (node, seen) = (Node::new(25405, "").await, Seen::<u32>::default());
+    let (node, seen) = (Node::new(25605, "").await, Seen::<u32>::default());
     node.policy("length", r"\.dead$", r#"{"max-length": 5}"#)
         .await;
     let reroute = r#"{"dead-letter-exchange": "", "dead-letter-routing-key": "elsewhere"}"#;
@@ -42,7 +42,7 @@ async fn a_length_limit_drops_no_letter_and_a_routing_key_reroutes_no_delay() {
 #[ignore = "needs RabbitMQ"]
 async fn no_queue_expires_while_a_service_runs_and_renewing_them_harms_no_message() {
     const DELAY: Duration = Duration::from_millis(16_384 + 1024);
-    let (node, seen) = (Node::new(25410, "").await, Seen::<u32>::default());
+    let (node, seen) = (Node::new(25610, "").await, Seen::<u32>::default());
     node.policy("tidy", ".*", r#"{"expires": 6000}"#).await;
     let limited = r#"{"expires": 6000, "delivery-limit": 2}"#;
     node.ctl(&[
@@ -82,7 +82,7 @@ async fn no_queue_expires_while_a_service_runs_and_renewing_them_harms_no_messag
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs RabbitMQ"]
 async fn the_check_names_what_rabbitmq_exports_and_its_policies_mend_that() {
-    let node = Node::new(25415, "").await;
+    let node = Node::new(25615, "").await;
     let fx = Fixture::at(&node.url()).await;
     let _app = fx
         .app()

@@ -18,7 +18,7 @@ async fn started_after(app: App, mend: impl Future) -> RunningApp {
 #[ignore = "needs RabbitMQ"]
 async fn a_limit_on_connections_is_waited_out_and_a_denied_queue_is_not() {
     let denying = "deprecated_features.permit.transient_nonexcl_queues = false";
-    let (node, seen) = (Node::new(25420, denying).await, Seen::<u32>::default());
+    let (node, seen) = (Node::new(25620, denying).await, Seen::<u32>::default());
     let app = || App::new().set("rmq.url", node.url());
     let service = || app().register(seen.listener().queue("q"));
     node.ctl(&["set_vhost_limits", r#"{"max-connections": 2}"#])
@@ -43,10 +43,10 @@ async fn a_limit_on_connections_is_waited_out_and_a_denied_queue_is_not() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs RabbitMQ"]
 async fn a_classic_queue_whose_node_is_down_is_waited_for() {
-    let (first, seen) = (Node::new(25425, "").await, Seen::<u32>::default());
-    let home = Node::new(25430, "").await;
+    let (first, seen) = (Node::new(25625, "").await, Seen::<u32>::default());
+    let home = Node::new(25630, "").await;
     home.ctl(&["join_cluster", &first.name()]).await;
-    let third = Node::new(25435, "").await;
+    let third = Node::new(25635, "").await;
     third.ctl(&["join_cluster", &first.name()]).await;
     let fx = Fixture::at(&home.url()).await;
     fx.declare("q", &[]).await;
@@ -65,7 +65,7 @@ async fn a_classic_queue_whose_node_is_down_is_waited_for() {
 #[ignore = "needs RabbitMQ"]
 async fn other_types_of_queue_and_exchange_are_used_rightly_or_refused_by_name() {
     let (node, seen) = (
-        Node::new(25440, "default_queue_type = quorum").await,
+        Node::new(25640, "default_queue_type = quorum").await,
         Seen::<u32>::default(),
     );
     let fx = Fixture::at(&node.url()).await;

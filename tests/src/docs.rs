@@ -20,6 +20,7 @@ pages! {
     operations: "docs/operations.md",
     order: "docs/order.md",
     performance: "docs/performance.md",
+    production: "docs/production.md",
     retry: "docs/retry.md",
     schedules: "docs/schedules.md",
     sending: "docs/sending.md",

@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::num::{NonZeroU32, NonZeroU64};
 
+use chrono::{DateTime, Utc};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -44,6 +45,8 @@ struct Letters<'a> {
     dead_queue: String,
     filter: Filter,
     limit: Option<u64>,
+    /// The last that an operator has seen was parked then.
+    seen_until: Option<DateTime<Utc>>,
     json: bool,
     interrupted: CancellationToken,
 }
@@ -59,6 +62,7 @@ impl<'a> Letters<'a> {
             dead_queue: dead_queue_name(choice.work_queue()),
             filter: choice.filter(),
             limit: choice.limit.map(NonZeroU64::get),
+            seen_until: None,
             json,
             interrupted: super::on_interrupt(),
         }
@@ -70,10 +74,14 @@ impl<'a> Letters<'a> {
 
     /// With a `verb`, it shows a progress bar.
     async fn sweep(&self, action: Action<'_>, watch: &Watch, verb: Option<&str>) -> Swept {
+        let is_new = |letter: &DeadLetter| {
+            self.seen_until
+                .is_some_and(|at| letter.failed_at() > Some(at))
+        };
         let sweep = Sweep {
             client: self.client,
             queue: self.queue,
-            wanted: &|letter| self.filter.matches(letter),
+            wanted: &|letter| self.filter.matches(letter) && !is_new(letter),
             limit: self.limit,
             watch,
         };
@@ -96,13 +104,15 @@ impl<'a> Letters<'a> {
         (progress, result)
     }
 
-    async fn survey(&self) -> (Survey, Swept) {
-        let mut survey = Survey::default();
+    async fn survey(&mut self) -> (Survey, Swept) {
+        let (mut survey, mut latest) = (Survey::default(), DateTime::UNIX_EPOCH);
         let mut count = |letter: &DeadLetter| {
+            latest = latest.max(letter.failed_at().unwrap_or_default());
             survey.add(letter);
         };
         let (look, watch) = (Action::Look(&mut count), self.watch());
         let swept = self.sweep(look, &watch, Some("Reading")).await;
+        self.seen_until = Some(latest);
         (survey, swept)
     }
 
@@ -115,7 +125,7 @@ impl<'a> Letters<'a> {
         }
     }
 
-    async fn list(&self, lead: &str) -> Result<(), Failure> {
+    async fn list(&mut self, lead: &str) -> Result<(), Failure> {
         let (survey, (progress, result)) = self.survey().await;
         if result.is_err() && progress.done == 0 {
             return result;
@@ -183,8 +193,8 @@ impl<'a> Letters<'a> {
         self.conclude("Deleted", "deleted", swept)
     }
 
-    /// Gives how many were agreed to. Letters parked meanwhile come after those, and are spared.
-    async fn confirm_purge(&self) -> Result<u64, Failure> {
+    /// Gives how many were agreed to. Letters parked meanwhile are spared.
+    async fn confirm_purge(&mut self) -> Result<u64, Failure> {
         if !io::stdin().is_terminal() {
             let text = "purge asks first, and standard input is not a terminal; add --yes";
             return Err(Failure::new(Exit::Usage, text));

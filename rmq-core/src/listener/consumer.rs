@@ -15,6 +15,7 @@ pub(super) struct Consumer {
     pub(super) queue: Arc<str>,
     /// What its deliveries carry; `None` once it is cancelled.
     pub(super) number: Option<u64>,
+    pub(super) first_prefetch: u16,
     /// How long the queue took to answer.
     pub(super) round_trip: Duration,
     /// The queue is known to have no single active consumer.
@@ -34,6 +35,7 @@ impl Consumer {
         let start = Instant::now();
         Ok(Self {
             number: Some(channel.consume(&queue).await?),
+            first_prefetch: prefetch,
             round_trip: start.elapsed(),
             channel,
             queue,

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use tokio::sync::mpsc;
+use tokio::time::{timeout, timeout_at};
 
 use super::acks::Acks;
 use super::consumer::Consumer;
@@ -22,6 +23,8 @@ use crate::topology::Form;
 
 /// The longest that a listener puts off being ready, to see to what the last process left.
 const FIRST_LOOK: Duration = Duration::from_secs(5);
+/// How long it then waits for a delivery that the queue seems to owe.
+const OWED: Duration = Duration::from_millis(500);
 /// The dispatcher is asked whether it has room after each so many bytes.
 const STEP: usize = 256 << 10;
 /// The memory of a held message beside its body and headers.
@@ -113,6 +116,7 @@ impl Intake {
             events,
             waiting: VecDeque::new(),
             has_room: true,
+            unrenewed: 0,
         };
         container.spawn(running.run(inbox));
         receiver
@@ -129,6 +133,8 @@ struct Running {
     /// Deliveries that the dispatcher has had no room for, each with its tag and its consumer.
     waiting: VecDeque<(u64, u64, Envelope)>,
     has_room: bool,
+    /// How many deliveries it has had, but for those that it sent to the queue again.
+    unrenewed: usize,
 }
 
 impl Running {
@@ -178,20 +184,26 @@ impl Running {
     /// be clear of their delivery limit, and a marker must tell the next process what happened.
     async fn first_look(&mut self) -> Result<(), CallError> {
         let deadline = Instant::now() + FIRST_LOOK;
-        // The queue answers a question after it has sent what it can.
+        let (channel, gone) = (self.consumer.channel.clone(), self.ending.gone.clone());
+        let single_active = (self.container.plan.traits(&self.container.topology)).single_active;
         while !self.container.plan.private && Instant::now() < deadline {
-            let answered = self.consumer.channel.inspect(&self.consumer.queue);
-            self.ending
-                .gone
-                .run_until_cancelled(answered)
-                .await
-                .transpose()?;
-            if !self.admit().await? {
+            let answered = gone.run_until_cancelled(channel.inspect(&self.consumer.queue));
+            let Some((ready, consumers)) = answered.await.transpose()? else {
+                break;
+            };
+            // A queue that counts not even this consumer was too busy to answer.
+            if self.admit().await? || consumers == 0 {
+                continue;
+            }
+            // Its answer can overtake an ack, and the deliveries that it is still reading from disk.
+            let is_owed = ready > 0 && self.unrenewed < self.consumer.first_prefetch.into();
+            let is_standby = single_active && consumers > 1 && self.unrenewed == 0;
+            if !is_owed || is_standby || timeout(OWED, channel.wait()).await.is_err() {
                 break;
             }
         }
         let marked = self.container.quarantine.until_marked(&self.container);
-        let _ = tokio::time::timeout_at(deadline.into(), marked).await;
+        let _ = timeout_at(deadline.into(), marked).await;
         Ok(())
     }
 
@@ -261,6 +273,7 @@ impl Running {
         }
         let is_near = |(_, _, envelope): &(_, _, Envelope)| self.limit.is_near(envelope);
         let renewed = self.waiting.range(known..).any(is_near) && self.renew(known).await;
+        self.unrenewed += self.waiting.len() - known;
         while self.has_room && !self.waiting.is_empty() {
             let (mut deliveries, mut bytes) = (Vec::with_capacity(self.waiting.len().min(256)), 0);
             while bytes < STEP
