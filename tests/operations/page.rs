@@ -91,7 +91,7 @@ async fn a_mounted_console_asks_for_its_token_then_searches_pauses_and_resumes()
     eventually("the search to narrow the groups", only_that).await;
 
     browser.click("[data-action=pause]").await;
-    browser.until_text(".listener .pill", "stopped").await;
+    browser.until_text(".listener .pill", "paused").await;
     browser.click("[data-action=resume]").await;
     browser.until_text(".listener .pill", "consuming").await;
     assert_eq!(
