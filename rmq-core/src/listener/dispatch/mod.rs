@@ -37,7 +37,7 @@ use window::Window;
 use crate::retry::{Breaker, Evidence, Failure, Reason, Suspects};
 use crate::support::clock::Time;
 
-/// A listener that stops has this long to finish what it holds, and to give the rest back in order.
+/// A listener that stops has this long to finish what it holds, and again to give the rest back in order.
 const GRACE: Duration = Duration::from_millis(200);
 
 pub(crate) struct Dispatcher {
@@ -307,7 +307,8 @@ impl Dispatcher {
             Some(Phase::Draining { until, cancelled })
                 if until <= now || cancelled && self.line.ready() == 0 =>
             {
-                self.leave(until);
+                // The running call has time of its own. A close keeps order, and nacks do not.
+                self.leave(now + GRACE);
             }
             _ => {}
         }
