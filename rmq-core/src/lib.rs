@@ -30,6 +30,8 @@ mod app;
 pub mod cli;
 mod client;
 mod config;
+#[cfg(feature = "database")]
+mod database;
 mod error;
 mod handler;
 #[cfg(feature = "http")]
@@ -53,6 +55,8 @@ pub use app::{App, Components, Register, RunningApp};
 pub use async_trait::async_trait;
 pub use client::{Outgoing, SendError};
 pub use config::{Config, ConfigError};
+#[cfg(feature = "database")]
+pub use database::{Backend, Database, Tx};
 pub use error::Error;
 pub use handler::{
     Ack, Context, Extractor, HandlerError, HandlerResult, Interceptor, JobFn, JobOutput,
@@ -79,4 +83,6 @@ pub mod prelude {
         Outgoing, Queue, RabbitTemplate, ReceiveError, Reply, RequestError, RunningApp, SendError,
         SendInterceptor, SendNext, State, Tick, async_trait,
     };
+    #[cfg(feature = "database")]
+    pub use crate::{Database, Tx};
 }

@@ -37,6 +37,7 @@ use options::Kind;
 /// | `ordered` | keep order across failures and replicas | false |
 /// | `ordered_by` | the same within each `"routing_key"`, `"header:NAME"` or JSON pointer | none |
 /// | `on_exhausted` | for an ordered listener, `"hold"` to keep trying | `"park"` |
+/// | `dedupe_by` | with a `Tx`, the key that a repeat is known by, or `"none"` | the message id |
 /// | `batch`, `batch_wait` | take a `Vec` of up to so many, waiting so long | off, 200 ms |
 /// | `send_to` | where a `Reply` goes without a `reply_to` | |
 /// | `ack` | `"manual"` to settle through an `Ack` | `"auto"` |

@@ -27,8 +27,8 @@ enum Shape {
     Word(&'static [&'static str]),
     /// A built-in type of exchange, or a plugin's.
     ExchangeType,
-    /// What gives a message its key.
-    Key,
+    /// What gives a message its key, or one of these words.
+    Key(&'static [&'static str]),
     /// Checked at compile time by this `const fn` of rmq-core, which also reads it at start-up.
     Time(&'static str),
 }
@@ -57,7 +57,8 @@ const LISTENER: &[(&str, Shape)] = &[
     ("auto_start", Flag),
     ("declare", Flag),
     ("ordered", Flag),
-    ("ordered_by", Key),
+    ("ordered_by", Key(&[])),
+    ("dedupe_by", Key(&["message_id", "none"])),
     ("on_exhausted", Word(&["park", "hold"])),
     ("batch", Count(u16::MAX)),
     ("batch_wait", Time("period_mistake")),
@@ -256,9 +257,11 @@ impl Options {
                     "one of {EXCHANGE_TYPES:?}, or a plugin's, as \"x-consistent-hash\""
                 ))
             }
-            Key if lower != "routing_key"
-                && !lower.starts_with("header:")
-                && !text.starts_with('/') =>
+            Key(words)
+                if lower != "routing_key"
+                    && !words.contains(&&*lower)
+                    && !lower.starts_with("header:")
+                    && !text.starts_with('/') =>
             {
                 Some(
                     "\"routing_key\", \"header:NAME\", or a JSON pointer, as \"/customer/id\""

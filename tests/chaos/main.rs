@@ -5,6 +5,7 @@
 mod dependencies;
 mod faults;
 mod ledger;
+mod orders;
 mod runs;
 mod soak;
 

@@ -13,6 +13,7 @@ pages! {
     command_line: "docs/command-line.md",
     concepts: "docs/concepts.md",
     configuration: "docs/configuration.md",
+    database: "docs/database.md",
     dependencies: "docs/dependencies.md",
     guarantees: "docs/guarantees.md",
     listeners: "docs/listeners.md",

@@ -38,6 +38,15 @@ impl Proxy {
         Self::on(SocketAddr::from(([127, 0, 0, 1], 0)), url).await
     }
 
+    /// For a server on loopback that is not a broker.
+    pub async fn to_port(port: u16) -> Self {
+        Self::to(&format!("amqp://127.0.0.1:{port}")).await
+    }
+
+    pub fn port(&self) -> u16 {
+        self.url.parse::<AMQPUri>().unwrap().authority.port
+    }
+
     pub async fn on(address: SocketAddr, url: &str) -> Self {
         let listener = TcpListener::bind(address).await.unwrap();
         let uri: AMQPUri = url.parse().unwrap();

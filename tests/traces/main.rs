@@ -116,6 +116,25 @@ async fn one_trace_crosses_the_job_the_send_the_retry_and_the_reply() {
 }
 
 #[tokio::test]
+async fn a_trace_goes_through_the_outbox() {
+    LazyLock::force(&EXPORTER);
+    let fx = Fixture::new().await;
+    let (queue, pool) = (
+        fx.name("q"),
+        sqlx::SqlitePool::connect("sqlite::memory:").await.unwrap(),
+    );
+    let place = |mut tx: Tx<sqlx::Sqlite>, queue: State<String>| async move {
+        tx.convert_and_send(&*queue, &1).await
+    };
+    let app = (fx.app().database(pool).state(queue.clone()))
+        .register(Job::new(place).id("place").option("fixed_delay", "1h"))
+        .register(Listener::new(|_: u32| async {}).queue(&queue));
+    let _app = app.start().await.unwrap();
+    let trace = trace_of("place", 3).await;
+    assert_eq!(trace[2].parent_span_id, trace[1].span_context.span_id());
+}
+
+#[tokio::test]
 async fn the_attempts_at_a_message_from_an_untraced_sender_share_a_trace() {
     LazyLock::force(&EXPORTER);
     let fx = Fixture::new().await;

@@ -9,6 +9,7 @@ use crate::handler::{Interceptor, States};
 use crate::listener::{self, Plan};
 use crate::message::Converters;
 use crate::schedule::JobPlan;
+use crate::service::Upkeep;
 use crate::template::SendInterceptor;
 use crate::topology::Topology;
 
@@ -22,6 +23,7 @@ pub(crate) struct Blueprint {
     pub(super) interceptors: Vec<Arc<dyn Interceptor>>,
     pub(super) send_interceptors: Vec<Arc<dyn SendInterceptor>>,
     pub(super) converters: Converters,
+    pub(super) database: Option<Arc<dyn Upkeep>>,
 }
 
 impl App {
@@ -110,6 +112,7 @@ impl App {
             interceptors,
             send_interceptors,
             converters,
+            database: self.database,
         })
     }
 }

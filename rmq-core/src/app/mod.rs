@@ -1,6 +1,8 @@
 //! `App`: collects state, listeners, jobs and topology, then starts them.
 
 mod blueprint;
+#[cfg(feature = "database")]
+mod database;
 pub(crate) mod discovery;
 mod register;
 mod run;
@@ -24,6 +26,7 @@ use crate::handler::{Interceptor, States};
 use crate::listener::Listener;
 use crate::message::{Converter, Converters};
 use crate::schedule::Job;
+use crate::service::Upkeep;
 use crate::template::SendInterceptor;
 use crate::topology::{Binding, Exchange, Queue};
 
@@ -54,6 +57,7 @@ pub struct App {
     interceptors: Vec<Arc<dyn Interceptor>>,
     send_interceptors: Vec<Arc<dyn SendInterceptor>>,
     converters: Converters,
+    database: Option<Arc<dyn Upkeep>>,
     defaults: Vec<(String, String)>,
     overrides: Vec<(String, String)>,
     mistakes: Vec<String>,
@@ -119,11 +123,17 @@ impl App {
 
     /// Starts the application and returns, for life beside a web server.
     ///
-    /// This waits for a broker that is not up yet, or is at a limit of connections. It fails on a mistake in the application, a
-    /// refused login or certificate, or a refused declaration.
+    /// This waits for a broker that is not up yet, or is at a limit of connections. It fails on a
+    /// mistake in the application, a refused login or certificate, or a refused declaration.
+    ///
+    /// With a database, which can take sends meanwhile, it returns after 2 s with no connection,
+    /// and the start goes on behind it.
     pub async fn start(self) -> Result<RunningApp, Error> {
         let running = RunningApp::assemble(self.blueprint(Sources::of_process())?).await?;
-        running.service.start().await?;
+        match running.service.database {
+            Some(_) => running.service.start_or_go_on_behind().await?,
+            None => running.service.start().await?,
+        }
         Ok(running)
     }
 }

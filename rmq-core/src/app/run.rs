@@ -25,7 +25,10 @@ impl App {
             app = self.start() => app?,
             () = signals.next() => return Ok(()),
         };
-        signals.next().await;
+        tokio::select! {
+            () = signals.next() => {}
+            error = app.service.failure.wait() => return Err(error.clone()),
+        }
         tracing::info!("stopping: running calls may finish");
         tokio::select! {
             result = app.shutdown() => match result {

@@ -45,6 +45,10 @@ impl RunningApp {
         let topology = Arc::new(blueprint.topology);
         let client = Client::new(config.settings().clone(), topology.clone()).await?;
         let rabbit = RabbitTemplate::new(client, blueprint.converters, blueprint.send_interceptors);
+        blueprint
+            .database
+            .iter()
+            .for_each(|database| database.attach(&rabbit));
         let listeners = Listeners::new(plans.iter().map(|plan| (plan.id.clone(), plan.auto_start)));
         states.insert(listeners.clone());
         let (awaited, stopping) = Default::default();
@@ -69,6 +73,7 @@ impl RunningApp {
                 awaited,
                 stopping,
                 failure: Arc::default(),
+                database: blueprint.database,
             },
             #[cfg(feature = "http")]
             server: None,
@@ -97,6 +102,9 @@ impl RunningApp {
             self.service.stopping.cancel();
             self.service.awaited.close();
             tokio::join!(self.service.listeners.end(), self.service.awaited.wait());
+            if let Some(database) = &self.service.database {
+                database.stop().await;
+            }
             client.close().await;
         };
         let drained = tokio::time::timeout(client.settings.shutdown_timeout, drain).await;

@@ -1,20 +1,13 @@
 //! Gives an application its health, metrics and console routes.
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use axum::Router;
-use tokio::sync::oneshot;
-use tokio::time::sleep;
 
 use super::{App, RunningApp};
 use crate::config::Sources;
 use crate::error::Error;
 use crate::http::{self, Access, Server};
-
-/// How long the routes are kept back for a start that has no connection, and for any start.
-const UNCONNECTED: Duration = Duration::from_secs(2);
-const UNSTARTED: Duration = Duration::from_secs(15);
 
 impl App {
     /// Like [`start`](Self::start), and gives the routes of [`rmq_core::http`](crate::http) to
@@ -35,28 +28,7 @@ impl App {
     pub async fn start_with_router(self, access: Access) -> Result<(RunningApp, Router), Error> {
         http::install_recorder();
         let app = RunningApp::assemble(self.blueprint(Sources::of_process())?).await?;
-        let (service, (sender, mut started)) = (app.service.clone(), oneshot::channel());
-        app.service.services.tasks.spawn(async move {
-            if let Err(Err(error)) = sender.send(service.start().await) {
-                tracing::error!("the application cannot start: {error}");
-                service.failure.get_or_init(|| error);
-                service.listeners.abort();
-            }
-        });
-        let publishing = &app.service.services.rabbit.client().publisher.connector;
-        let is_waiting = async {
-            sleep(UNCONNECTED).await;
-            if publishing.current().is_some() {
-                sleep(UNSTARTED - UNCONNECTED).await;
-            }
-        };
-        tokio::select! {
-            result = &mut started => result.unwrap_or(Ok(()))?,
-            () = is_waiting => {
-                started.close();
-                started.try_recv().unwrap_or(Ok(()))?;
-            }
-        }
+        app.service.start_or_go_on_behind().await?;
         let router = http::router(app.service.clone(), access);
         Ok((app, router))
     }

@@ -1,5 +1,10 @@
 //! Takes an application from its parts to running: connects, declares, and starts each.
 
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::sleep;
+
 use super::summary;
 use crate::admin::lease;
 use crate::amqp::CallError;
@@ -10,13 +15,67 @@ use crate::service::Service;
 use crate::support::backoff::Backoff;
 use crate::support::threads;
 
+/// How long a caller is kept for a start that has no connection, and for any start.
+const UNCONNECTED: Duration = Duration::from_secs(2);
+const UNSTARTED: Duration = Duration::from_secs(15);
+
 impl Service {
     pub(super) async fn start(&self) -> Result<(), Error> {
         self.start_listeners().await?;
+        self.start_jobs();
+        self.start_upkeep();
+        Ok(())
+    }
+
+    /// Returns early from a start that has to wait, and sets `failure` if that fails later.
+    pub(super) async fn start_or_go_on_behind(&self) -> Result<(), Error> {
+        let (this, (sender, mut started)) = (self.clone(), oneshot::channel());
+        // With an outbox, jobs need no broker.
+        let jobs_go_first = self.database.is_some();
+        self.services.tasks.spawn(async move {
+            let result = this
+                .start_listeners()
+                .await
+                .inspect(|()| this.start_upkeep());
+            match sender.send(result) {
+                Ok(()) => {}
+                Err(Ok(())) if jobs_go_first => {}
+                Err(Ok(())) => this.start_jobs(),
+                Err(Err(error)) => {
+                    tracing::error!("the application cannot start: {error}");
+                    let _ = this.failure.set(error);
+                    this.listeners.abort();
+                }
+            }
+        });
+        let publishing = &self.services.rabbit.client().publisher.connector;
+        let is_waiting = async {
+            sleep(UNCONNECTED).await;
+            if publishing.current().is_some() {
+                sleep(UNSTARTED - UNCONNECTED).await;
+            }
+        };
+        let result = tokio::select! {
+            result = &mut started => result.ok(),
+            () = is_waiting => {
+                started.close();
+                started.try_recv().ok()
+            }
+        };
+        if result.transpose()?.is_some() || jobs_go_first {
+            self.start_jobs();
+        }
+        Ok(())
+    }
+
+    fn start_jobs(&self) {
         for job in &self.jobs {
             let schedule = job.clone().follow(self.stopping.clone());
             (self.services.tasks).spawn(self.awaited.track_future(schedule));
         }
+    }
+
+    fn start_upkeep(&self) {
         let rabbit = self.services.rabbit.clone();
         let client = rabbit.client();
         if client.settings.declare {
@@ -28,7 +87,6 @@ impl Service {
         }
         let leases = async move { lease::keep(rabbit.client()).await };
         self.services.tasks.spawn_on(threads::watch(), leases);
-        Ok(())
     }
 
     /// All that the test kit starts.
@@ -74,7 +132,13 @@ impl Service {
             }
             Ok(())
         };
-        tokio::try_join!(declare, consume).map(drop)
+        let prepare = async {
+            match &self.database {
+                Some(database) => database.start(&self.services).await,
+                None => Ok(()),
+            }
+        };
+        tokio::try_join!(declare, consume, prepare).map(drop)
     }
 
     /// Deleting an exchange takes its bindings with it, and the broker tells no consumer. So

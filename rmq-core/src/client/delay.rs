@@ -51,12 +51,12 @@ impl Client {
         self.publisher.submit(outgoing, deadline).await
     }
 
-    async fn delayed(
+    /// Fails unless the message can be delayed so.
+    pub(crate) fn ladder<'a>(
         &self,
-        outgoing: Outgoing,
+        outgoing: &'a Outgoing,
         delay: Duration,
-        deadline: Instant,
-    ) -> Result<Outgoing, SendError> {
+    ) -> Result<Ladder<'a>, SendError> {
         let invalid = |why: &str| Err(SendError::Invalid(why.into()));
         if outgoing.message.raw(Property::Expiration).is_some() {
             return invalid("a ttl would end its delay early; use one or the other");
@@ -71,7 +71,16 @@ impl Client {
         }
         outgoing.check(FRAME_MAX).map_err(SendError::Invalid)?;
         let class = Class::of(&outgoing.message);
-        let ladder = Ladder::new(delay, &outgoing.exchange, class).map_err(SendError::Invalid)?;
+        Ladder::new(delay, &outgoing.exchange, class).map_err(SendError::Invalid)
+    }
+
+    async fn delayed(
+        &self,
+        outgoing: Outgoing,
+        delay: Duration,
+        deadline: Instant,
+    ) -> Result<Outgoing, SendError> {
+        let ladder = self.ladder(&outgoing, delay)?;
         match timeout_at(deadline, self.prepare(&outgoing, &ladder)).await {
             Ok(prepared) => prepared?,
             Err(_) => {

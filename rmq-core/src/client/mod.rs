@@ -70,6 +70,15 @@ impl Client {
         })
     }
 
+    pub(crate) fn check_size(&self, outgoing: &Outgoing) -> Result<(), SendError> {
+        match (outgoing.message.body.len(), self.settings.max_message_size) {
+            (size, limit) if size > limit => Err(SendError::Invalid(format!(
+                "its body is {size} bytes, and rmq.template.max-message-size is {limit}"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// Has a service keep one of rmq's own queues from expiring, if it exists.
     pub(crate) fn lease(&self, queue: String) {
         lock(&self.leases).entry(queue).or_insert_with(Instant::now);

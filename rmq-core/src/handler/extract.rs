@@ -1,12 +1,12 @@
 //! Extractors: the parameters of a listener after its payload, and all those of a job.
 
-use std::any::type_name;
+use std::any::{Any, type_name};
 use std::cell::Cell;
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-use super::{Ack, HandlerError, HandlerResult, Interceptor, State, States};
+use super::{Ack, HandlerError, HandlerResult, Interceptor, Loan, State, States, Transactor};
 use crate::config::Config;
 use crate::message::Envelope;
 use crate::support::clock::Clock;
@@ -95,6 +95,7 @@ pub struct Context<'a> {
     pub(super) envelopes: &'a [Envelope],
     tick: Option<Tick>,
     ack: Cell<Option<Ack>>,
+    pub(crate) tx: Cell<Option<Box<dyn Any + Send>>>,
 }
 
 impl<'a> Context<'a> {
@@ -108,6 +109,7 @@ impl<'a> Context<'a> {
             envelopes: all,
             tick: None,
             ack: Cell::new(ack),
+            tx: Cell::new(None),
         }
     }
 
@@ -117,7 +119,13 @@ impl<'a> Context<'a> {
             envelopes: &[],
             tick: Some(tick),
             ack: Cell::new(None),
+            tx: Cell::new(None),
         }
+    }
+
+    pub(crate) fn within(self, loan: &mut dyn Loan) -> Self {
+        self.tx.set(loan.lend());
+        self
     }
 
     /// The message being handled; `None` in a job, or for a batch of several.
@@ -140,7 +148,7 @@ impl<'a> Context<'a> {
     }
 }
 
-fn missing<T>() -> HandlerError {
+pub(crate) fn missing<T>() -> HandlerError {
     HandlerError::new(format!("no {} is available here", type_name::<T>()))
 }
 
@@ -152,28 +160,38 @@ pub(crate) enum Role {
     Job,
 }
 
+pub(crate) type Review = (Vec<String>, Option<Arc<dyn Transactor>>);
+
 /// What an [`Extractor`] can check at start-up.
 pub struct Setup<'a> {
-    states: &'a States,
+    pub(crate) states: &'a States,
     role: Role,
     acks: usize,
+    /// One for each `Tx` parameter.
+    pub(crate) transactors: Vec<Arc<dyn Transactor>>,
     mistakes: Vec<String>,
 }
 
 impl<'a> Setup<'a> {
-    /// The mistakes in a function whose parameters `check` checks.
-    pub(super) fn review(states: &'a States, role: Role, check: fn(&mut Self)) -> Vec<String> {
+    /// The mistakes in a function whose parameters `check` checks, and the database of its `Tx`.
+    pub(super) fn review(states: &'a States, role: Role, check: fn(&mut Self)) -> Review {
         let mut setup = Self {
             states,
             role,
             acks: 0,
+            transactors: Vec::new(),
             mistakes: Vec::new(),
         };
         check(&mut setup);
         if role == Role::ManualListener && setup.acks != 1 {
             setup.mistake("with `ack = \"manual\"` it needs exactly one parameter of type `Ack`");
         }
-        setup.mistakes
+        if setup.transactors.len() > 1 {
+            setup.mistake("it can take only one `Tx`");
+        } else if role == Role::ManualListener && !setup.transactors.is_empty() {
+            setup.mistake("a `Tx` is committed and then acked, so it cannot go with manual `ack`");
+        }
+        (setup.mistakes, setup.transactors.pop())
     }
 
     /// Makes start-up fail unless the application has state of this type.

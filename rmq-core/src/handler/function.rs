@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use super::{Context, Extractor, HandlerError, HandlerResult, Output, Role, Setup, States};
+use super::{Context, Extractor, HandlerError, HandlerResult, Output, Review, Role, Setup, States};
 use crate::message::{Converters, Message, Payload};
 use crate::retry::Reason;
 use crate::support::text::panic_text;
@@ -192,8 +192,8 @@ impl Callable {
         Arc::ptr_eq(&self.start, &other.start)
     }
 
-    /// The mistakes in the function's parameters.
-    pub(crate) fn review(&self, states: &States, role: Role) -> Vec<String> {
+    /// The mistakes in the function's parameters, and the database of its `Tx`.
+    pub(crate) fn review(&self, states: &States, role: Role) -> Review {
         Setup::review(states, role, self.check)
     }
 }

@@ -7,14 +7,18 @@ mod function;
 mod intercept;
 mod output;
 mod state;
+mod transaction;
 
 pub use ack::Ack;
 pub use error::{HandlerError, HandlerResult};
+#[cfg(feature = "database")]
+pub(crate) use extract::missing;
 pub use extract::{Context, Extractor, Setup, Tick};
-pub(crate) use extract::{Role, Services};
+pub(crate) use extract::{Review, Role, Services};
 pub(crate) use function::{Callable, Origin, caught};
 pub use function::{JobFn, ListenerFn};
 pub use intercept::{Interceptor, Next};
 pub use output::{JobOutput, Output, Reply, ReplyBody};
 pub use state::State;
 pub(crate) use state::States;
+pub(crate) use transaction::{Loan, Transactor};

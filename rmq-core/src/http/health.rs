@@ -45,6 +45,20 @@ async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, Json<Value>)
     };
     let mut warnings = service.services.rabbit.client().publisher.silent();
     warnings.extend(service.containers.iter().filter_map(warning));
+    if let Some(backlog) = service.database.as_ref().map(|database| database.backlog()) {
+        warnings.extend(
+            backlog
+                .down
+                .map(|why| format!("cannot reach the database: {why}")),
+        );
+        let held = || {
+            format!(
+                "the outbox holds {} message(s) that it cannot send",
+                backlog.held
+            )
+        };
+        warnings.extend((backlog.held > 0).then(held));
+    }
     if !warnings.is_empty() {
         body["warnings"] = warnings.into();
     }

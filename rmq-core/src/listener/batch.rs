@@ -10,6 +10,7 @@ use tracing::{Instrument, Span};
 use super::call::{self, finish, intercepted, invoke};
 use super::container::Container;
 use super::dispatch::{Call, Dispatcher};
+use super::inbox;
 use crate::handler::{HandlerError, HandlerResult, caught};
 use crate::message::Envelope;
 use crate::retry::Reason;
@@ -73,11 +74,17 @@ impl Batch<'_> {
         if !whole.as_ref().is_err_and(is_undecodable) {
             return self.apportion(whole, envelopes).await;
         }
-        let probe = self.container.plan.routes[0].callable.probe;
+        let route = &self.container.plan.routes[0];
         let converters = self.container.services.rabbit.converters();
         let (mut results, mut sound) = (Vec::new(), Vec::new());
         for envelope in envelopes {
-            let result = caught(async { probe(converters, envelope.message()) }).await;
+            let probe = async {
+                if route.transactor.is_some() {
+                    inbox::id_of(self.container, envelope).transpose()?;
+                }
+                (route.callable.probe)(converters, envelope.message())
+            };
+            let result = caught(probe).await;
             sound.extend(result.is_ok().then(|| envelope.clone()));
             results.push(result);
         }

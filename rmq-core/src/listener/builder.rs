@@ -142,6 +142,8 @@ impl Listener {
         ordered(on: bool) => on;
         /// Keeps order within each key: `"routing_key"`, `"header:NAME"` or a JSON pointer.
         ordered_by(key: &str) => key;
+        /// What a function with a `Tx` knows a repeat by: such a key, `"message_id"`, or `"none"`.
+        dedupe_by(key: &str) => key;
         /// For an ordered listener: `"park"`, or `"hold"` to keep trying at the last wait.
         on_exhausted(action: &str) => action;
         /// The longest that a batch waits to fill.

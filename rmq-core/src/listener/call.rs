@@ -14,7 +14,7 @@ use tracing::{Instrument, Span};
 use super::container::Container;
 use super::dispatch::{Call, Id};
 use super::plan::Route;
-use super::{batch, report, settle};
+use super::{batch, inbox, report, settle};
 use crate::config::duration;
 use crate::handler::{Ack, Context, HandlerError, HandlerResult, Next, caught};
 use crate::message::{Envelope, Message};
@@ -181,8 +181,17 @@ pub(super) async fn invoke(
         format!("timed out after {}", duration::format(limit))
     };
     caught(async {
-        let function =
-            (route.callable).start(&Context::of_messages(&container.services, envelopes, ack))?;
+        let function = match &route.transactor {
+            None => (route.callable).start(&Context::of_messages(
+                &container.services,
+                envelopes,
+                ack,
+            ))?,
+            Some(transactor) => {
+                let called = inbox::call(container, route, &**transactor, envelopes);
+                called.map(|result| result.map(|()| None)).boxed()
+            }
+        };
         tokio::select! {
             biased;
             result = function => result,

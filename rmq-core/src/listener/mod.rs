@@ -18,6 +18,7 @@ mod control;
     )
 )]
 mod dispatch;
+mod inbox;
 mod intake;
 mod key;
 mod plan;

@@ -1,13 +1,15 @@
 //! A listener's options once they are resolved and checked: all that its container needs.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::dispatch::{Order, Rules, Traits};
 use super::key::Key;
-use crate::handler::{Callable, HandlerError, HandlerResult, Origin};
+use crate::client::Outgoing;
+use crate::handler::{Callable, HandlerError, HandlerResult, Origin, Transactor};
 use crate::message::Message;
 use crate::retry::{DeliveryLimit, Reason};
-use crate::template::Destination;
+use crate::template::{Destination, reply};
 use crate::topology::{Binding, Class, Exchange, Form, NO_DELIVERY_LIMIT, Queue, Topology};
 
 pub(crate) struct Plan {
@@ -21,6 +23,8 @@ pub(crate) struct Plan {
     pub(crate) rules: Rules,
     /// What its order is kept within.
     pub(crate) key: Option<Key>,
+    /// What a function with a `Tx` knows a repeat by, unless it accepts them.
+    pub(crate) dedupe_by: Option<Key>,
     pub(crate) takes_batches: bool,
     pub(crate) timeout: Option<Duration>,
     pub(crate) delivery_limit: Option<u16>,
@@ -35,6 +39,8 @@ pub(crate) struct Route {
     /// Empty for the function that takes whatever no other does.
     pub(crate) type_ids: Vec<String>,
     pub(crate) send_to: Option<Destination>,
+    /// The database of its `Tx`.
+    pub(crate) transactor: Option<Arc<dyn Transactor>>,
 }
 
 impl Plan {
@@ -141,6 +147,12 @@ impl Plan {
     /// Its queue, with all that the rest of the application states of it.
     fn queue_in<'a>(&'a self, topology: &'a Topology) -> &'a Queue {
         topology.queue(&self.queue.name).unwrap_or(&self.queue)
+    }
+
+    pub(super) fn address(&self, request: &Message, reply: Message) -> HandlerResult<Outgoing> {
+        let why = "its reply has nowhere to go: no reply_to, and the listener has no `send_to`";
+        let send_to = self.route(request)?.send_to.as_ref();
+        reply::address(request, send_to, reply).ok_or_else(|| HandlerError::fatal(why))
     }
 
     /// The function that takes this message.

@@ -1,6 +1,7 @@
 //! Turns listeners as written into plans, one for each queue, and finds every mistake in them.
 
 use super::Listener;
+use super::key::{self, Key};
 use super::plan::{Plan, Route};
 use super::rules;
 use crate::config::Config;
@@ -20,10 +21,10 @@ const OWN: [&str; 5] = [
 ];
 /// Options of the queue's one consumer, on which its functions must agree.
 #[rustfmt::skip]
-const SHARED: [&str; 20] = [
+const SHARED: [&str; 21] = [
     "id", "concurrency", "prefetch", "retry", "timeout", "queue_type", "max_priority", "ttl",
     "delivery_limit", "auto_start", "declare", "ordered", "batch", "batch_wait", "ack", "key",
-    "breaker", "rate", "ordered_by", "on_exhausted",
+    "breaker", "rate", "ordered_by", "on_exhausted", "dedupe_by",
 ];
 
 /// Stands for the name of a private queue until there is one.
@@ -225,6 +226,11 @@ fn plan(group: &mut [Member], o: &mut Options, config: &Config, states: &States)
         .iter()
         .filter_map(|member| member.binding.clone())
         .unzip();
+    let dedupe_by = o.parse(
+        "dedupe_by",
+        &format!("{}, or \"none\"", key::EXPECTED),
+        Key::parse_id,
+    );
     let plan = Plan {
         id: o.text("id").unwrap_or_else(|| group[0].id.clone()),
         queue: queue(group[0].queue.as_deref(), key.is_some(), o),
@@ -232,6 +238,7 @@ fn plan(group: &mut [Member], o: &mut Options, config: &Config, states: &States)
         delivery_limit: o.count("delivery_limit", u16::MAX),
         auto_start: o.flag("auto_start").unwrap_or(true),
         declare: o.flag("declare").unwrap_or(config.settings().declare),
+        dedupe_by: dedupe_by.clone().unwrap_or(Some(Key::MessageId)),
         private,
         exchanges,
         bindings,
@@ -242,6 +249,9 @@ fn plan(group: &mut [Member], o: &mut Options, config: &Config, states: &States)
     };
     if takes_batches && plan.routes.len() > 1 {
         o.mistake("a `batch` listener cannot share its queue");
+    }
+    if dedupe_by.flatten().is_some() && plan.routes.iter().all(|route| route.transactor.is_none()) {
+        o.mistake("`dedupe_by` needs a function that takes a `Tx`");
     }
     if private && !plan.declare {
         o.mistake("a private queue must be declared; name a `queue` instead");
@@ -324,13 +334,15 @@ fn routes(group: &mut [Member], role: Role, states: &States) -> Vec<Route> {
         } else if callable.replies && role != Role::Listener {
             options.mistake("a `Reply` goes with neither `batch` nor manual `ack`");
         }
-        options.mistakes.extend(callable.review(states, role));
+        let (mistakes, transactor) = callable.review(states, role);
+        options.mistakes.extend(mistakes);
         routes.push((
             Route {
                 origin,
                 callable,
                 type_ids: type_ids.clone(),
                 send_to,
+                transactor,
             },
             default,
         ));

@@ -10,16 +10,16 @@ use super::call::finish;
 use super::container::Container;
 use super::dispatch::{Copy, Id, SubscriptionId};
 use super::report;
-use crate::amqp::{FRAME_MAX, Property};
-use crate::client::{DIRECT_REPLY_TO, Outgoing, SendError};
+use crate::amqp::FRAME_MAX;
+use crate::client::SendError;
 use crate::config::duration;
 use crate::handler::{HandlerError, HandlerResult, caught};
-use crate::message::{Envelope, Message, names, unique_id};
+use crate::message::{Envelope, Message, names};
 use crate::retry::{Failure, Fate, Placement, waiting_caller};
 use crate::support::backoff::Backoff;
 use crate::support::text::{LONGEST_ERROR, shorten};
 use crate::telemetry::spans;
-use crate::template::Destination;
+use crate::template::reply;
 
 pub(super) async fn copy(container: Arc<Container>, copy: Copy) {
     let original = Original {
@@ -147,43 +147,14 @@ impl Original<'_> {
     async fn reply(&self, reply: Message) -> Option<HandlerResult> {
         let Container { plan, services, .. } = self.container;
         let request = self.envelope.message();
-        let reply_to = request.reply_to().filter(|address| !address.is_empty());
-        let places = match reply_to {
-            Some(address) => Destination::of_reply_to(address),
-            None => Vec::from_iter(plan.route(request).ok().and_then(|r| r.send_to.clone())),
-        };
-        if places.is_empty() {
-            let why = "its reply has nowhere to go: no reply_to, and the listener has no `send_to`";
-            return Some(Err(HandlerError::fatal(why)));
-        }
-        let reply = correlate(request, reply);
-        let to_first_that_exists = || async {
-            let (mut missing, mut refusal) = (Ok(()), None);
-            for to in &places {
-                let outgoing = address(to, reply.clone(), reply_to.is_some());
-                match services.rabbit.reply(outgoing).await {
-                    unroutable @ Err(SendError::Unroutable(_)) => missing = unroutable,
-                    // The account may have the right to only one of them.
-                    Err(SendError::Refused(why)) if why.starts_with("ACCESS_REFUSED") => {
-                        refusal = Some(SendError::Refused(why));
-                    }
-                    sent => return sent,
-                }
-            }
-            refusal.map_or(missing, Err)
+        let outgoing = match plan.address(request, reply) {
+            Ok(outgoing) => outgoing,
+            Err(error) => return Some(Err(error)),
         };
         let send = || async {
-            match caught(to_first_that_exists().map(Ok)).await {
+            let sent = reply::deliver(outgoing.clone(), |each| services.rabbit.reply(each));
+            match caught(sent.map(Ok)).await {
                 Ok(Err(outage)) if outage.is_outage() => Err(outage),
-                Ok(Err(SendError::Unroutable(why))) if reply_to.is_some() => {
-                    let (queue, message_id) = (self.envelope.queue(), request.message_id());
-                    tracing::warn!(
-                        queue,
-                        message_id,
-                        "dropped a reply, as its caller has gone: {why}"
-                    );
-                    Ok(Ok(()))
-                }
                 Ok(Err(invalid @ SendError::Invalid(_))) => Ok(Err(HandlerError::fatal(invalid))),
                 Ok(Err(error)) => Ok(Err(HandlerError::new(format!(
                     "cannot send the reply: {error}"
@@ -197,11 +168,12 @@ impl Original<'_> {
 
     /// Tells an rmq caller that its request failed. Any other caller would take that for a result.
     async fn tell_caller(&self, failure: &Failure) {
-        if let Some(caller) = waiting_caller(self.envelope) {
-            let error = shorten(&failure.error, LONGEST_ERROR);
-            let reply = Message::bytes([]).with_header(names::REMOTE_ERROR, error);
-            let reply = correlate(self.envelope.message(), reply);
-            let outgoing = address(&Destination::of_address(caller), reply, true);
+        if waiting_caller(self.envelope).is_none() {
+            return;
+        }
+        let error = shorten(&failure.error, LONGEST_ERROR);
+        let error = Message::bytes([]).with_header(names::REMOTE_ERROR, error);
+        if let Some(outgoing) = reply::address(self.envelope.message(), None, error) {
             let publisher = &self.container.services.rabbit.client().publisher;
             // If this fails, the caller's timeout tells it instead.
             let publish = || publisher.publish(outgoing.clone()).map(Ok::<_, SendError>);
@@ -252,27 +224,4 @@ impl Original<'_> {
         let link = self.container.services.rabbit.client().consuming.current();
         link.map_or(FRAME_MAX, |link| link.frame_max())
     }
-}
-
-/// As Spring does.
-fn correlate(request: &Message, mut reply: Message) -> Message {
-    if let Some(id) = request
-        .raw(Property::CorrelationId)
-        .or(request.raw(Property::MessageId))
-    {
-        reply = reply.with(&[(Property::CorrelationId, Some(id))]);
-    }
-    // It gets its id here, to keep it if it has to be sent again.
-    if reply.message_id().is_none() {
-        reply = reply.with_message_id(unique_id());
-    }
-    reply
-}
-
-fn address(to: &Destination, reply: Message, to_caller: bool) -> Outgoing {
-    let mut outgoing = to.clone().into_outgoing(reply);
-    outgoing.to_caller = to_caller;
-    // Before 4.2, RabbitMQ returns a direct reply even when it has delivered it.
-    outgoing.mandatory = !outgoing.routing_key.starts_with(DIRECT_REPLY_TO);
-    outgoing
 }

@@ -1,6 +1,7 @@
 //! A job's options once they are resolved and checked.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Job;
@@ -8,7 +9,7 @@ use super::cron::Cron;
 use crate::config::Config;
 use crate::config::duration;
 use crate::config::options::Options;
-use crate::handler::{Callable, Origin, Role, States};
+use crate::handler::{Callable, Origin, Role, States, Transactor};
 use crate::topology::Queue;
 
 const TRIGGERS: [&str; 3] = ["fixed_rate", "fixed_delay", "cron"];
@@ -36,6 +37,8 @@ pub(crate) struct JobPlan {
     pub(crate) id: String,
     pub(crate) origin: Origin,
     pub(super) callable: Callable,
+    /// The database of its `Tx`.
+    pub(super) transactor: Option<Arc<dyn Transactor>>,
     pub(crate) trigger: Trigger,
     pub(super) initial_delay: Duration,
     pub(super) catch_up: bool,
@@ -87,13 +90,15 @@ impl JobPlan {
         });
         o.mistakes
             .extend(singleton.as_ref().and_then(|queue| queue.check().err()));
-        o.mistakes.extend(callable.review(states, Role::Job));
+        let (flaws, transactor) = callable.review(states, Role::Job);
+        o.mistakes.extend(flaws);
         mistakes.extend(o.mistakes.iter().map(|text| format!("{origin}: {text}")));
         let id = o.text("id").unwrap_or_else(|| origin.name().to_owned());
         Self {
             id,
             origin,
             callable,
+            transactor,
             trigger,
             initial_delay,
             catch_up,

@@ -172,11 +172,15 @@ impl Runner {
         *last = count.unwrap_or(*last + 1);
         let (tick, _running) = (Tick::new(*last), self.running.enter());
         let call = caught(async {
-            let call = self
-                .plan
-                .callable
-                .start(&Context::of_tick(&self.services, tick))?;
-            call.await.map(drop)
+            let context = || Context::of_tick(&self.services, tick);
+            let Some(transactor) = &self.plan.transactor else {
+                let call = self.plan.callable.start(&context())?;
+                return call.await.map(drop);
+            };
+            let (mut loan, _) = transactor.begin("", &[]).await?;
+            let call = self.plan.callable.start(&context().within(&mut *loan))?;
+            call.await?;
+            loan.commit(None).await
         });
         let (id, started) = (&self.plan.id, Utc::now());
         let span = spans::job(id, tick.count());

@@ -21,6 +21,11 @@ const HANDLER_SECONDS: &str = "rmq_handler_seconds";
 const CONFIRM_SECONDS: &str = "rmq_confirm_seconds";
 const RECONNECTS: &str = "rmq_reconnects_total";
 const JOB_RUNS: &str = "rmq_job_runs_total";
+const OUTBOX: [&str; 3] = [
+    "rmq_outbox_messages",
+    "rmq_outbox_held",
+    "rmq_outbox_age_seconds",
+];
 
 /// Gives the recorder the help text of every metric.
 pub(crate) fn describe() {
@@ -42,6 +47,15 @@ pub(crate) fn describe() {
         (IN_FLIGHT, "Messages that a listener is working on."),
         (BREAKER_OPEN, "1 while a listener's breaker is open."),
         (STUCK, "Calls that have run for rmq.stuck-after."),
+        (
+            OUTBOX[0],
+            "Committed messages that the broker does not have yet.",
+        ),
+        (
+            OUTBOX[1],
+            "Those of them that are held, as they could not be sent.",
+        ),
+        (OUTBOX[2], "The age of the oldest of them."),
         (JOBS_STUCK, "1 while a job has run for rmq.stuck-after."),
     ] {
         describe_gauge!(name, help);
@@ -130,6 +144,16 @@ impl JobMeters {
             missed: counter!(JOBS_MISSED, "job_id" => label(job)),
             stuck: gauge!(JOBS_STUCK, "job_id" => label(job)),
         }
+    }
+}
+
+#[cfg(feature = "database")]
+pub(crate) fn outbox(messages: u64, held: u64, seconds: f64) {
+    for (name, value) in OUTBOX
+        .into_iter()
+        .zip([messages as f64, held as f64, seconds])
+    {
+        gauge!(name).set(value);
     }
 }
 

@@ -1,16 +1,18 @@
-//! The path of every send: through the interceptors, then to the publisher.
+//! The path of every send: through the interceptors, then to the publisher or an outbox.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::Either::{Left, Right};
-use futures_util::future::err;
+use futures_util::future::{BoxFuture, err};
 use futures_util::{FutureExt, TryFutureExt};
 use tokio::sync::oneshot;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
+use tracing::Span;
 
 use super::Parts;
+use crate::amqp::FRAME_MAX;
 use crate::client::{Outgoing, SendError};
 use crate::telemetry::spans;
 
@@ -36,6 +38,15 @@ pub trait SendInterceptor: Send + Sync + 'static {
     async fn intercept(&self, outgoing: Outgoing, next: SendNext<'_>) -> Result<(), SendError>;
 }
 
+/// Keeps a message in a transaction, to be sent once that has committed.
+pub(crate) trait Outbox: Send + Sync {
+    fn keep(
+        &self,
+        outgoing: Outgoing,
+        delay: Option<Duration>,
+    ) -> BoxFuture<'_, Result<(), SendError>>;
+}
+
 /// The remaining interceptors, and the send itself.
 pub struct SendNext<'a> {
     pub(super) chain: &'a [Arc<dyn SendInterceptor>],
@@ -44,6 +55,7 @@ pub struct SendNext<'a> {
     pub(super) delay: Option<Duration>,
     /// Dropped once the message has its place in line, or never will have one.
     pub(super) turn: Option<oneshot::Sender<()>>,
+    pub(super) outbox: Option<&'a dyn Outbox>,
 }
 
 impl<'a> SendNext<'a> {
@@ -52,16 +64,33 @@ impl<'a> SendNext<'a> {
         self,
         outgoing: Outgoing,
     ) -> impl Future<Output = Result<(), SendError>> + Send + 'a {
-        match self.chain {
-            [first, chain @ ..] => Left(first.intercept(outgoing, Self { chain, ..self })),
-            [] => Right(self.submit(outgoing).try_flatten()),
+        match (self.chain, self.outbox) {
+            ([first, chain @ ..], _) => Left(first.intercept(outgoing, Self { chain, ..self })),
+            ([], Some(outbox)) => Left(self.keep(outbox, outgoing).boxed()),
+            ([], None) => Right(self.submit(outgoing).try_flatten()),
         }
+    }
+
+    /// Refuses now whatever the relay could never send.
+    async fn keep(self, outbox: &dyn Outbox, outgoing: Outgoing) -> Result<(), SendError> {
+        let ((span, outgoing), client) = (traced(outgoing), &*self.parts.client.0);
+        let kept = async {
+            client.check_size(&outgoing)?;
+            outgoing.check(FRAME_MAX).map_err(SendError::Invalid)?;
+            if let Some(delay) = self.delay {
+                client.ladder(&outgoing, delay)?;
+            }
+            let late = || SendError::OutcomeUnknown("the database did not answer in time".into());
+            let kept = timeout_at(self.deadline, outbox.keep(outgoing, self.delay)).await;
+            kept.map_err(|_| late())?
+        };
+        (kept.await).inspect_err(|error| spans::mark_failed(&span, error.kind()))
     }
 
     /// Waits for the message's place in line, and gives its outcome to await.
     pub(super) fn submit(
         self,
-        mut outgoing: Outgoing,
+        outgoing: Outgoing,
     ) -> impl Future<Output = Result<impl Future<Output = Result<(), SendError>>, SendError>> {
         let Self {
             parts,
@@ -71,27 +100,13 @@ impl<'a> SendNext<'a> {
             ..
         } = self;
         let client = &*parts.client.0;
-        let route = (&*outgoing.exchange, &*outgoing.routing_key);
-        let span = spans::send(
-            Some(route).filter(|_| !outgoing.to_caller),
-            &outgoing.message,
-        );
-        outgoing.message = spans::stamp(&span, outgoing.message);
+        let (span, mut outgoing) = traced(outgoing);
         outgoing.packed = parts.packed && outgoing.reply_by.is_none();
         outgoing.gzip = parts.gzip;
-        let (size, limit) = (
-            outgoing.message.body.len(),
-            client.settings.max_message_size,
-        );
-        let submitted = match delay {
-            _ if size > limit => Right(
-                err(SendError::Invalid(format!(
-                    "its body is {size} bytes, and rmq.template.max-message-size is {limit}"
-                )))
-                .boxed(),
-            ),
-            Some(delay) => Right(client.submit_delayed(outgoing, delay, deadline).boxed()),
-            None => Left(client.publisher.submit(outgoing, deadline)),
+        let submitted = match (client.check_size(&outgoing), delay) {
+            (Err(error), _) => Right(err(error).boxed()),
+            (_, Some(delay)) => Right(client.submit_delayed(outgoing, delay, deadline).boxed()),
+            (_, None) => Left(client.publisher.submit(outgoing, deadline)),
         };
         async move {
             let receipt = submitted.await;
@@ -103,4 +118,15 @@ impl<'a> SendNext<'a> {
             })
         }
     }
+}
+
+#[inline]
+fn traced(mut outgoing: Outgoing) -> (Span, Outgoing) {
+    let route = (&*outgoing.exchange, &*outgoing.routing_key);
+    let span = spans::send(
+        Some(route).filter(|_| !outgoing.to_caller),
+        &outgoing.message,
+    );
+    outgoing.message = spans::stamp(&span, outgoing.message);
+    (span, outgoing)
 }

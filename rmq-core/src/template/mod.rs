@@ -3,6 +3,7 @@
 mod destination;
 mod intercept;
 mod receive;
+pub(crate) mod reply;
 mod request;
 mod send_all;
 mod sending;
@@ -14,6 +15,8 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 pub use destination::Destination;
+#[cfg(feature = "database")]
+pub(crate) use intercept::Outbox;
 pub use intercept::{SendInterceptor, SendNext};
 pub use receive::ReceiveError;
 pub use request::RequestError;
@@ -172,6 +175,21 @@ impl RabbitTemplate {
         })
     }
 
+    /// A send that ends in `outbox` instead of on the broker.
+    #[cfg(feature = "database")]
+    pub(crate) fn sending_to<'a>(
+        &'a self,
+        outbox: impl Outbox + 'a,
+        outgoing: Result<Outgoing, String>,
+    ) -> Sending<'a, Result<(), SendError>> {
+        Sending::new(move |options| async move {
+            let outgoing = options.apply(outgoing.map_err(SendError::Invalid)?, None);
+            let mut chain = self.chain_from_now(&options);
+            chain.outbox = Some(&outbox);
+            chain.run(outgoing).await
+        })
+    }
+
     fn dispatch<'a>(
         &'a self,
         outgoing: Outgoing,
@@ -198,6 +216,7 @@ impl RabbitTemplate {
             deadline,
             delay: options.delay,
             turn: None,
+            outbox: None,
         }
     }
 

@@ -93,6 +93,15 @@ impl TestApp {
         self.app.listeners()
     }
 
+    /// The application's database.
+    #[cfg(feature = "database")]
+    #[track_caller]
+    pub fn database<DB: crate::Backend>(&self) -> crate::Database<DB> {
+        self.app
+            .database()
+            .unwrap_or_else(|error| panic!("{error}"))
+    }
+
     /// The broker, for its faults: `restart`, `cut_connections`, `black_hole`,
     /// `block_publishers`, `nack_next_confirms` and `lose_next_confirms`.
     pub fn broker(&self) -> &Broker {

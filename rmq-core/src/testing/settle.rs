@@ -19,7 +19,7 @@ use crate::topology::{Class, delay};
 const PATIENCE: u32 = 6;
 
 impl TestApp {
-    /// Waits until every call has finished and nothing is in flight. A batch that is not full is
+    /// Waits until every call has finished and nothing is in flight or in the outbox. A batch that is not full is
     /// handled at once; a message that waits for a retry, or for its `Ack`, goes on waiting.
     ///
     /// If that does not come about, it panics with a picture of the queues and the listeners.
@@ -31,7 +31,7 @@ impl TestApp {
         let (start, mut changed, mut last) = (Instant::now(), Instant::now(), Vec::new());
         loop {
             // A call may end between a look at the broker and one at the listeners; not twice.
-            if done() && self.is_quiet() && self.is_quiet() {
+            if done() && self.is_quiet() && self.is_quiet() && self.is_relayed().await {
                 let hurry = |container: &&Arc<Container>| container.dispatch(|d, now| d.hurry(now));
                 if self.app.service.containers.iter().filter(hurry).count() == 0 {
                     return;
@@ -59,6 +59,16 @@ impl TestApp {
                 false => tokio::time::sleep(Duration::from_micros(200)).await,
             }
         }
+    }
+
+    /// Whether the outbox is empty, and what was last in it has led to no more.
+    async fn is_relayed(&self) -> bool {
+        let Some(database) = &self.app.service.database else {
+            return true;
+        };
+        let sends = || database.sends_if_relayed(&self.app.service.services);
+        let before = sends().await;
+        before.is_some() && self.is_quiet() && self.is_quiet() && sends().await == before
     }
 
     fn is_quiet(&self) -> bool {

@@ -37,6 +37,22 @@ pub enum Command {
     Replay,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Engine {
+    Postgres,
+    MySql,
+    Sqlite,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Transactional {
+    Relay,
+    DirectSend,
+    Commit,
+    ByHand,
+    Inbox,
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Shape {
     EndToEnd,
@@ -60,6 +76,7 @@ pub enum Work {
     Command(Command),
     RustStream { workers: u16 },
     Load(Shape),
+    Database(Engine, Transactional),
     TestKit,
 }
 
@@ -69,12 +86,12 @@ impl Work {
         use Work::*;
         let consumes = matches!(
             self,
-            Listener { .. } | LapinConsume { .. } | Amqprs { .. } | RustStream { .. }
+            Listener { .. } | LapinConsume { .. } | Amqprs { .. } | RustStream { .. } | Database(_, Transactional::ByHand | Transactional::Inbox)
         );
         let fills = matches!(self, Command(command) if command != self::Command::Export);
         (
             consumes,
-            fills || matches!(self, Send { .. } | SendAll | LapinPublish { .. }),
+            fills || matches!(self, Send { .. } | SendAll | LapinPublish { .. } | Database(_, Transactional::Relay)),
         )
     }
 }
@@ -89,6 +106,7 @@ pub struct Run {
     pub quorum: bool,
     pub on_rmq_broker: bool,
     pub url: String,
+    pub database_url: String,
     pub feature: Feature,
     /// Options of the listener.
     pub options: Vec<(String, String)>,
@@ -157,6 +175,7 @@ fn case(title: &str, count: usize, size: usize, contenders: &[(&str, Work)]) -> 
         quorum,
         on_rmq_broker,
         url: String::new(),
+        database_url: String::new(),
         feature: if packed(name) {
             Feature::Packed
         } else {
@@ -313,7 +332,7 @@ pub fn all() -> Vec<Case> {
             .extend(case("", 500 * usize::from(concurrency), 250, &[contender]).runs);
     }
     cases.push(scaling);
-    cases.extend(windows().chain(bad_days()).chain(features()));
+    cases.extend(windows().chain(bad_days()).chain(features()).chain(databases()));
     for size in [16, 250] {
         let brokers = [
             ("RabbitMQ", Load(Shape::EndToEnd)),
@@ -463,4 +482,22 @@ fn features() -> impl Iterator<Item = Case> {
                 },
             ]
         })
+}
+
+fn databases() -> impl Iterator<Item = Case> {
+    use Transactional::*;
+    let engines = [("PostgreSQL", Engine::Postgres), ("MySQL", Engine::MySql), ("SQLite", Engine::Sqlite)];
+    let on_each = |what| engines.map(|(name, engine)| (name, Work::Database(engine, what)));
+    let direct = [("convert_and_send_all", Work::SendAll)];
+    let mut backlog = case("outbox: a backlog of 100,000", 100_000, 250, &[&direct[..], &on_each(Relay)].concat());
+    let longer = ("PostgreSQL, 1,000,000", Work::Database(Engine::Postgres, Relay));
+    backlog.runs.extend(case("", 1_000_000, 250, &[longer]).runs);
+    let direct = [("a direct send", Work::Database(Engine::Sqlite, DirectSend))];
+    let title = "outbox: from commit to handler, 500 a second";
+    let latency = case(title, 2000, 250, &[&direct[..], &on_each(Commit)].concat());
+    let inbox = |(name, engine)| {
+        let contenders = [("by hand", Work::Database(engine, ByHand)), ("Tx", Work::Database(engine, Inbox))];
+        case(&format!("inbox on {name}, concurrency 8"), 8000, 250, &contenders)
+    };
+    [backlog, latency].into_iter().chain(engines.map(inbox))
 }

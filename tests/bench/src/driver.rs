@@ -10,11 +10,12 @@ use lapin::types::{AMQPValue, FieldTable};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
-use crate::cases::{self, Case, Feature, Run, Work};
+use crate::cases::{self, Case, Engine, Feature, Run, Work};
 use crate::measure::{Measurement, QUEUE};
 use crate::{by_hand, distant, tls, with_rmq};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+const DATABASE_PORT: &str = "25510";
 const PORT: &str = "25500";
 
 pub async fn run(words: &[String]) -> Result<()> {
@@ -25,6 +26,21 @@ pub async fn run(words: &[String]) -> Result<()> {
     let result = run_cases(words, &format!("amqp://guest:guest@127.0.0.1:{PORT}/%2f")).await;
     rabbitmq("stop").await?;
     result
+}
+
+/// Starts or stops the private database of one turn, and gives its URL.
+async fn database(action: &str, engine: Engine) -> Result<String> {
+    let kind = match engine {
+        Engine::Postgres => "postgres",
+        Engine::MySql => "mysql",
+        Engine::Sqlite => {
+            let file = std::env::temp_dir().join("rmq-bench.sqlite");
+            return Ok(format!("sqlite://{}?mode=rwc", file.display()));
+        }
+    };
+    let script = format!("{ROOT}/.ci/database");
+    let url = output(Command::new("bash").args([&script, action, kind, DATABASE_PORT])).await?;
+    Ok(url.trim().into())
 }
 
 /// Acts on the private node.
@@ -122,11 +138,8 @@ async fn turn(mut run: Run) -> Result<Measurement> {
     };
     declare(&channel).await?;
     let (full_before, full_after) = run.work.queue_is_full();
-    if full_before
-        && matches!(
-            run.feature,
-            Feature::Packed | Feature::Gzip | Feature::TenHeaders
-        )
+    let is_rmqs = matches!(run.feature, Feature::Packed | Feature::Gzip | Feature::TenHeaders);
+    if full_before && (is_rmqs || matches!(run.work, Work::Database(..)))
     {
         with_rmq::send_all(&run).await?;
     } else if full_before {
@@ -141,6 +154,10 @@ async fn turn(mut run: Run) -> Result<Measurement> {
         run.url = distant::proxy(&run.url, Duration::from_millis(round_trip))?;
     }
 
+    if let Work::Database(engine, _) = run.work {
+        run.database_url = database("start", engine).await?;
+    }
+
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["--run", &serde_json::to_string(&run)?]);
     if let Work::TestKit = run.work {
@@ -149,13 +166,11 @@ async fn turn(mut run: Run) -> Result<Measurement> {
             .current_dir(ROOT)
             .args(["run", "-q", "-p", "rmq-tests", "--bin", "kit_time"]);
     }
-    let measurement = serde_json::from_str(
-        output(&mut command)
-            .await?
-            .lines()
-            .last()
-            .unwrap_or_default(),
-    )?;
+    let printed = output(&mut command).await;
+    if let Work::Database(engine, _) = run.work {
+        database("stop", engine).await?;
+    }
+    let measurement = serde_json::from_str(printed?.lines().last().unwrap_or_default())?;
 
     let expected = if full_after { run.count } else { 0 };
     let mut left = declare(&channel).await?.message_count() as usize;

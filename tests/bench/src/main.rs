@@ -8,6 +8,7 @@
 mod by_hand;
 mod cases;
 mod command;
+mod database;
 mod distant;
 mod driver;
 mod load;
@@ -87,6 +88,7 @@ async fn contend(run: Run) -> Result<()> {
             Work::Load(shape) => {
                 tokio::task::spawn_blocking(move || load::run(&run, shape)).await?
             }
+            Work::Database(engine, what) => database::time(&run, engine, what).await,
             Work::TestKit => anyhow::bail!("the test kit is timed in a debug build, by `kit_time`"),
         }
     });

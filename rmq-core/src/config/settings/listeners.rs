@@ -21,7 +21,7 @@ const FOR_ALL: [&str; 9] = [
     "declare",
     "batch-wait",
 ];
-const ONLY_FOR_ONE: [&str; 13] = [
+const ONLY_FOR_ONE: [&str; 14] = [
     "queue",
     "exchange",
     "exchange-type",
@@ -31,6 +31,7 @@ const ONLY_FOR_ONE: [&str; 13] = [
     "ttl",
     "ordered",
     "ordered-by",
+    "dedupe-by",
     "on-exhausted",
     "rate",
     "batch",

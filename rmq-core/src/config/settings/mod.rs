@@ -31,6 +31,12 @@ pub(crate) struct Settings {
     /// How long a call may run before it is reported.
     pub(crate) stuck_after: Duration,
     pub(crate) declare: bool,
+    /// How long an inbox remembers an id.
+    #[cfg_attr(
+        not(feature = "database"),
+        allow(dead_code, reason = "checked in every build")
+    )]
+    pub(crate) inbox_retention: Duration,
     pub(crate) send_timeout: Duration,
     pub(crate) reply_timeout: Duration,
     pub(crate) max_message_size: usize,
@@ -57,6 +63,7 @@ impl Default for Settings {
             shutdown_timeout: Duration::from_secs(25),
             stuck_after: Duration::from_mins(5),
             declare: true,
+            inbox_retention: Duration::from_hours(7 * 24),
             send_timeout: Duration::from_secs(30),
             reply_timeout: Duration::from_secs(5),
             max_message_size: 16 << 20,
@@ -125,6 +132,7 @@ impl Settings {
         let declare = latest(declare, reader.get("spring.rabbitmq.dynamic", values::flag));
         let shutdown = reader.get("rmq.shutdown-timeout", values::duration);
         let stuck = reader.get("rmq.stuck-after", values::timeout);
+        let retention = reader.get("rmq.inbox.retention", values::timeout);
         let send = reader.get("rmq.template.send-timeout", values::timeout);
         let size = reader.get("rmq.template.max-message-size", values::size);
 
@@ -144,6 +152,7 @@ impl Settings {
             shutdown_timeout: shutdown.map_or(default.shutdown_timeout, |s| s.value),
             stuck_after: stuck.map_or(default.stuck_after, |s| s.value),
             declare: declare.map_or(default.declare, |s| s.value),
+            inbox_retention: retention.map_or(default.inbox_retention, |s| s.value),
             send_timeout: send.map_or(default.send_timeout, |s| s.value),
             reply_timeout: reply.map_or(default.reply_timeout, |s| s.value),
             max_message_size: size.map_or(default.max_message_size, |s| s.value),

@@ -53,6 +53,7 @@ pub(super) async fn of(console: &Console) -> Value {
         "problems": health::problems(service),
         "exchanges": exchanges(topology, &lanes),
         "lanes": each_lane.collect::<Value>(),
+        "outbox": service.database.as_ref().map(|database| database.backlog()),
         "jobs": service.jobs.iter().map(|runner| job(runner)).collect::<Value>(),
     })
 }

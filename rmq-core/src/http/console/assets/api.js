@@ -14,8 +14,11 @@
  *   waits: Queue[], dead: ?Queue}} Lane
  * @typedef {{id: string, schedule: string, singleton: boolean, running: boolean, stuck: boolean,
  *   last: ?string, error: ?string, next: ?string}} Job
+ * @typedef {{row: number, exchange: string, routing_key: string, error: string}} HeldMessage
+ * @typedef {{messages: number, held: number, age: number, oldest_held: HeldMessage[],
+ *   down: ?string}} Outbox
  * @typedef {{name: string, now: string, problems: string[], exchanges: Exchange[],
- *   lanes: Lane[], jobs: Job[]}} Overview
+ *   lanes: Lane[], outbox: ?Outbox, jobs: Job[]}} Overview
  * @typedef {{group: string, reason: string, error: string, count: number, oldest: ?string,
  *   newest: ?string}} Group
  * @typedef {{id: string, search: string, progress: {total: number, read: number, done: number},

@@ -7,6 +7,7 @@ import { drawFlow } from './flow.js';
 import { number, setClock } from './format.js';
 import { drawJobs } from './jobs.js';
 import { drawKeys, park } from './keys.js';
+import { drawOutbox } from './outbox.js';
 import { dead, drawTiles, record, sum } from './rates.js';
 
 /** @import {Overview} from './api.js' */
@@ -48,6 +49,7 @@ function draw() {
   drawTiles(overview);
   drawFlow(overview);
   drawKeys(overview);
+  drawOutbox(overview);
   drawDead();
   drawJobs(overview);
 }
