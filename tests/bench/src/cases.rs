@@ -86,12 +86,20 @@ impl Work {
         use Work::*;
         let consumes = matches!(
             self,
-            Listener { .. } | LapinConsume { .. } | Amqprs { .. } | RustStream { .. } | Database(_, Transactional::ByHand | Transactional::Inbox)
+            Listener { .. }
+                | LapinConsume { .. }
+                | Amqprs { .. }
+                | RustStream { .. }
+                | Database(_, Transactional::ByHand | Transactional::Inbox)
         );
         let fills = matches!(self, Command(command) if command != self::Command::Export);
         (
             consumes,
-            fills || matches!(self, Send { .. } | SendAll | LapinPublish { .. } | Database(_, Transactional::Relay)),
+            fills
+                || matches!(
+                    self,
+                    Send { .. } | SendAll | LapinPublish { .. } | Database(_, Transactional::Relay)
+                ),
         )
     }
 }
@@ -332,7 +340,12 @@ pub fn all() -> Vec<Case> {
             .extend(case("", 500 * usize::from(concurrency), 250, &[contender]).runs);
     }
     cases.push(scaling);
-    cases.extend(windows().chain(bad_days()).chain(features()).chain(databases()));
+    cases.extend(
+        windows()
+            .chain(bad_days())
+            .chain(features())
+            .chain(databases()),
+    );
     for size in [16, 250] {
         let brokers = [
             ("RabbitMQ", Load(Shape::EndToEnd)),
@@ -486,18 +499,40 @@ fn features() -> impl Iterator<Item = Case> {
 
 fn databases() -> impl Iterator<Item = Case> {
     use Transactional::*;
-    let engines = [("PostgreSQL", Engine::Postgres), ("MySQL", Engine::MySql), ("SQLite", Engine::Sqlite)];
+    let engines = [
+        ("PostgreSQL", Engine::Postgres),
+        ("MySQL", Engine::MySql),
+        ("SQLite", Engine::Sqlite),
+    ];
     let on_each = |what| engines.map(|(name, engine)| (name, Work::Database(engine, what)));
     let direct = [("convert_and_send_all", Work::SendAll)];
-    let mut backlog = case("outbox: a backlog of 100,000", 100_000, 250, &[&direct[..], &on_each(Relay)].concat());
-    let longer = ("PostgreSQL, 1,000,000", Work::Database(Engine::Postgres, Relay));
-    backlog.runs.extend(case("", 1_000_000, 250, &[longer]).runs);
+    let mut backlog = case(
+        "outbox: a backlog of 100,000",
+        100_000,
+        250,
+        &[&direct[..], &on_each(Relay)].concat(),
+    );
+    let longer = (
+        "PostgreSQL, 1,000,000",
+        Work::Database(Engine::Postgres, Relay),
+    );
+    backlog
+        .runs
+        .extend(case("", 1_000_000, 250, &[longer]).runs);
     let direct = [("a direct send", Work::Database(Engine::Sqlite, DirectSend))];
     let title = "outbox: from commit to handler, 500 a second";
     let latency = case(title, 2000, 250, &[&direct[..], &on_each(Commit)].concat());
     let inbox = |(name, engine)| {
-        let contenders = [("by hand", Work::Database(engine, ByHand)), ("Tx", Work::Database(engine, Inbox))];
-        case(&format!("inbox on {name}, concurrency 8"), 8000, 250, &contenders)
+        let contenders = [
+            ("by hand", Work::Database(engine, ByHand)),
+            ("Tx", Work::Database(engine, Inbox)),
+        ];
+        case(
+            &format!("inbox on {name}, concurrency 8"),
+            8000,
+            250,
+            &contenders,
+        )
     };
     [backlog, latency].into_iter().chain(engines.map(inbox))
 }

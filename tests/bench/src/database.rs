@@ -35,16 +35,26 @@ async fn paced<F: Future<Output = Result<Instant>> + Send + 'static>(
         async move { sent }
     });
     let app = app.register(listener.queue(QUEUE)).start().await?;
-    let (stopwatch, mut sends, mut pace) = (Stopwatch::start(), JoinSet::new(), tokio::time::interval(PACE));
+    let (stopwatch, mut sends, mut pace) = (
+        Stopwatch::start(),
+        JoinSet::new(),
+        tokio::time::interval(PACE),
+    );
     for id in 0..run.count {
         pace.tick().await;
         let send = send(&app, Order::new(id, run.size));
         sends.spawn(async move { anyhow::Ok((id, send.await?)) });
     }
-    let mut began = sends.join_all().await.into_iter().collect::<Result<Vec<_>>>()?;
+    let mut began = sends
+        .join_all()
+        .await
+        .into_iter()
+        .collect::<Result<Vec<_>>>()?;
     began.sort();
     let mut latencies = Vec::new();
-    while latencies.len() < run.count && let Some((id, at)) = arrivals.recv().await {
+    while latencies.len() < run.count
+        && let Some((id, at)) = arrivals.recv().await
+    {
         latencies.push(at - began[id].1);
     }
     let measurement = stopwatch.stop(run.count)?.with_latencies(latencies);

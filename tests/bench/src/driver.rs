@@ -138,9 +138,11 @@ async fn turn(mut run: Run) -> Result<Measurement> {
     };
     declare(&channel).await?;
     let (full_before, full_after) = run.work.queue_is_full();
-    let is_rmqs = matches!(run.feature, Feature::Packed | Feature::Gzip | Feature::TenHeaders);
-    if full_before && (is_rmqs || matches!(run.work, Work::Database(..)))
-    {
+    let is_rmqs = matches!(
+        run.feature,
+        Feature::Packed | Feature::Gzip | Feature::TenHeaders
+    );
+    if full_before && (is_rmqs || matches!(run.work, Work::Database(..))) {
         with_rmq::send_all(&run).await?;
     } else if full_before {
         by_hand::publish(&run, (32_000_000 / run.size).min(1000), false).await?;
