@@ -107,7 +107,7 @@ async fn run(port: u16, orders: u64, faults: u64, dedupe_by: &str) -> Balance {
 
     for (step, fault) in (1..).zip(plan.into_iter().map(Some).chain([None])) {
         // Each fault meets a system in which orders are being shipped.
-        let due = (orders * step / (faults + 1)).max(count(&pool, "shipped").await + 20);
+        let (due, shipped) = (orders * step / (faults + 1), count(&pool, "shipped").await);
         let logs = || {
             Vec::from_iter(
                 replicas
@@ -117,7 +117,8 @@ async fn run(port: u16, orders: u64, faults: u64, dedupe_by: &str) -> Balance {
             )
         };
         assert!(
-            until_it_has(&pool, "shipped", due).await,
+            until_it_has(&pool, "placed", due).await
+                && until_it_has(&pool, "shipped", shipped + 20).await,
             "stalled: {}",
             logs().join("\n")
         );

@@ -160,7 +160,6 @@ pub async fn an_unroutable_message_is_held_in_order_and_holds_up_no_other_destin
     // All applications in this process share the gauges.
     assert!(get(&app, "/metrics").await.contains("\nrmq_outbox_age_seconds "));
 
-    // A pass has just failed, so the queue does not appear in the middle of one.
     app.shutdown().await.unwrap();
     let app = fx.app().database(books.pool.clone()).register(seen.listener().queue(&later));
     let app = app.start().await.unwrap();

@@ -158,3 +158,27 @@ async fn a_held_key_is_shown_and_its_message_can_be_parked() {
     assert_eq!(seen.count(2).await, [1, 2]);
     assert_eq!(f.take_dead(&queue).await.data, b"0");
 }
+
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
+async fn a_message_that_the_outbox_holds_is_shown_as_text_with_its_error() {
+    let (f, pool) = (
+        Fixture::new().await,
+        sqlx::SqlitePool::connect("sqlite::memory:").await,
+    );
+    let (app, site) = serve(f.app().database(pool.unwrap())).await;
+    let mut tx = app
+        .database::<sqlx::Sqlite>()
+        .unwrap()
+        .begin()
+        .await
+        .unwrap();
+    tx.convert_and_send(HOSTILE, &1).await.unwrap();
+    tx.commit().await.unwrap();
+    let browser = Browser::start().await;
+    browser.open(&site.url("/")).await;
+    browser.until_text("#outbox-count", "1 held").await;
+    browser
+        .until_text("#outbox", &format!("there is no queue {HOSTILE:?}"))
+        .await;
+}

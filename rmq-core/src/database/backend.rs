@@ -138,11 +138,12 @@ driver!(
     Dialect {
         schema: include_str!("sql/postgres.sql"),
         begin: "begin",
-        commit: Some("select 1; commit and chain"),
+        commit: Some("savepoint rmq; commit and chain"),
         now: "(extract(epoch from statement_timestamp()) * 1000)::bigint",
         numbers_arguments: true,
         insert_new: ("insert", "on conflict do nothing"),
-        delete: "delete from rmq_outbox where id in (IDS)",
+        // If a crash undoes this, messages are only sent again.
+        delete: "set local synchronous_commit = off; delete from rmq_outbox where id in (IDS)",
         hold: "update rmq_outbox set held = 1, error = ? where id in (IDS)",
         clean: "delete from rmq_inbox where ctid = any(array(select ctid from rmq_inbox \
             where expires < NOW and queue <> '' order by expires limit ?))",

@@ -2,11 +2,16 @@
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use serde::Serialize;
 use sqlx::{SqlSafeStr, Transaction};
+use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::store::{Store, in_time};
@@ -60,12 +65,12 @@ impl<DB: Backend> Open<DB> {
             connected = in_time(connect) => connected?,
             Some(why) = down => return Err(std::io::Error::other(why).into()),
         };
-        // Dropped half-way, a begin on MySQL would leave the connection in a transaction.
-        let begin = Transaction::begin(connection, Some(DB::DIALECT.begin.into_sql_str()));
+        let mut begin = Finished(Some(Transaction::begin(
+            connection,
+            Some(DB::DIALECT.begin.into_sql_str()),
+        )));
         Ok(Self {
-            transaction: tokio::spawn(in_time(begin))
-                .await
-                .map_err(std::io::Error::other)??,
+            transaction: in_time(&mut begin).await?,
             database: Database(store.clone()),
             has_sent: false,
             _turn: turn,
@@ -163,5 +168,27 @@ impl<DB: Backend> Drop for Tx<DB> {
 impl<DB: Backend> fmt::Debug for Tx<DB> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tx").finish_non_exhaustive()
+    }
+}
+
+/// A begin that goes on to its end if it is dropped. On MySQL, the connection would otherwise go back
+/// to the pool in a transaction that sqlx does not know of.
+struct Finished<T: Send + 'static>(Option<BoxFuture<'static, sqlx::Result<T>>>);
+
+impl<T: Send> Future for Finished<T> {
+    type Output = sqlx::Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let result = ready!(self.0.as_mut().expect("it has not ended").poll_unpin(cx));
+        self.0 = None;
+        Poll::Ready(result)
+    }
+}
+
+impl<T: Send> Drop for Finished<T> {
+    fn drop(&mut self) {
+        if let Some((begin, runtime)) = self.0.take().zip(Handle::try_current().ok()) {
+            runtime.spawn(in_time(begin));
+        }
     }
 }

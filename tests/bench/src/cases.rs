@@ -512,13 +512,14 @@ fn databases() -> impl Iterator<Item = Case> {
         250,
         &[&direct[..], &on_each(Relay)].concat(),
     );
-    let longer = (
-        "PostgreSQL, 1,000,000",
-        Work::Database(Engine::Postgres, Relay),
-    );
-    backlog
-        .runs
-        .extend(case("", 1_000_000, 250, &[longer]).runs);
+    let longer = [
+        ("convert_and_send_all, 1,000,000", Work::SendAll),
+        (
+            "PostgreSQL, 1,000,000",
+            Work::Database(Engine::Postgres, Relay),
+        ),
+    ];
+    backlog.runs.extend(case("", 1_000_000, 250, &longer).runs);
     let direct = [("a direct send", Work::Database(Engine::Sqlite, DirectSend))];
     let title = "outbox: from commit to handler, 500 a second";
     let latency = case(title, 2000, 250, &[&direct[..], &on_each(Commit)].concat());

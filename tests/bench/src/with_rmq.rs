@@ -158,7 +158,7 @@ pub async fn listen(run: &Run, concurrency: u16, handler: Handler) -> Result<Mea
 }
 
 pub async fn send(run: &Run, at_once: usize) -> Result<Measurement> {
-    let (_app, rabbit) = template(run).await?;
+    let (app, rabbit) = template(run).await?;
     let send = |id| {
         with_options(
             run,
@@ -174,7 +174,9 @@ pub async fn send(run: &Run, at_once: usize) -> Result<Measurement> {
         .buffer_unordered(at_once)
         .try_collect::<()>()
         .await?;
-    stopwatch.stop(run.count)
+    let measurement = stopwatch.stop(run.count);
+    app.shutdown().await?;
+    measurement
 }
 
 pub async fn send_all(run: &Run) -> Result<Measurement> {

@@ -23,7 +23,7 @@ async fn place(database: Database<Postgres>) -> HandlerResult {
 
 #[listener(
     queue = "orders.placed",
-    concurrency = 4,
+    concurrency = 8,
     dedupe_by = "${run.dedupe:message_id}"
 )]
 async fn pay(id: i64, envelope: Envelope, mut tx: Tx<Postgres>) -> HandlerResult {
