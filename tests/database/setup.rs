@@ -16,7 +16,7 @@ pub async fn a_database_that_is_down_opens_the_breaker_and_parks_nothing() {
         let through = proxy.insert(Proxy::to_port(port).await).port();
         url.set_port(Some(through)).unwrap();
     }
-    let rename = async |sql: &'static str| drop(books.pool.execute(sql).await.unwrap());
+    let rename = async |sql: &'static str| { books.pool.execute(sql).await.unwrap(); };
     let app = fx.app().database(connect(&url, 4).await).register(Queue::new(&out));
     let app = app.register(bookkeeper(&out).id("l").queue(&queue)).start().await.unwrap();
     match &proxy {
