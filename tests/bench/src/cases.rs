@@ -152,8 +152,8 @@ pub struct Case {
 }
 
 impl Case {
-    /// Whether its calls sleep, so that one round is like the next.
-    pub fn is_steady(&self) -> bool {
+    /// Calls that sleep are alike from round to round, and features are compared only roughly.
+    pub fn needs_one_round(&self) -> bool {
         let sleeps = |run: &Run| {
             matches!(
                 run.work,
@@ -163,7 +163,7 @@ impl Case {
                 }
             )
         };
-        self.runs.iter().all(sleeps)
+        self.runs.iter().all(sleeps) || self.title.starts_with("features")
     }
 }
 

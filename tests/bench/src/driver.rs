@@ -77,7 +77,7 @@ async fn run_cases(words: &[String], url: &str) -> Result<()> {
             continue;
         }
         let mut results = vec![Vec::new(); case.runs.len()];
-        for round in 0..if case.is_steady() { 1 } else { rounds } {
+        for round in 0..if case.needs_one_round() { 1 } else { rounds } {
             // Each round starts with another contender, so none always follows the same one.
             for index in (0..case.runs.len()).map(|index| (index + round) % case.runs.len()) {
                 let run = Run {
