@@ -59,7 +59,9 @@ async fn the_metrics_count_what_happened() {
         assert_eq!(line.unwrap().rsplit(' ').next(), Some(value), "{name}");
     }
     assert!(metrics.contains("# TYPE rmq_confirm_seconds histogram"));
-    assert_eq!(metrics.matches("# HELP rmq_").count(), 13);
+    // Another test in this process may have an outbox.
+    let described = |start: &str| metrics.matches(&format!("# HELP {start}")).count();
+    assert_eq!(described("rmq_") - described("rmq_outbox_"), 13);
 }
 
 #[tokio::test]
