@@ -109,6 +109,6 @@ async fn the_documented_permissions_are_enough_for_a_delay() {
         send.delay(Duration::from_millis(5)).await.unwrap();
     }
     seen.count(2).await;
-    let queues = node.ctl(&["list_queues", "name", "consumers"]).await;
-    assert!(queues.contains("rmq.delay.ready\t1"), "{queues}");
+    let fx = Fixture::at(&node.url()).await;
+    fx.until_consumers("rmq.delay.ready", 1).await;
 }

@@ -61,7 +61,10 @@ async fn no_queue_expires_while_a_service_runs_and_renewing_them_harms_no_messag
         .register(seen.listener().queue("later"));
     let (app, start) = (app.start().await.unwrap(), Instant::now());
     let rabbit = app.rabbit();
-    rabbit.convert_and_send_all("q", 0..10).await.unwrap();
+    for n in 0..10 {
+        rabbit.convert_and_send("q", &n).await.unwrap();
+        fx.until_ready("q.dead", n + 1).await;
+    }
     rabbit.convert_and_send("slow", &1).await.unwrap();
     rabbit
         .convert_and_send("later", &7)
