@@ -58,6 +58,7 @@ pub use config::{Config, ConfigError};
 #[cfg(feature = "database")]
 pub use database::{Backend, Database, Tx};
 pub use error::Error;
+pub use figment;
 pub use handler::{
     Ack, Context, Extractor, HandlerError, HandlerResult, Interceptor, JobFn, JobOutput,
     ListenerFn, Next, Output, Reply, ReplyBody, Setup, State, Tick,

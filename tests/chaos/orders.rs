@@ -149,9 +149,11 @@ async fn run(port: u16, orders: u64, faults: u64, dedupe_by: &str) -> Balance {
     // A double would come late, so all queues must be empty too.
     let start = Instant::now();
     let is_done = async || {
-        let depths = node.ctl(&["list_queues", "--silent", "messages"]).await;
+        let depths = node
+            .ctl(&["list_queues", "--silent", "name", "messages"])
+            .await;
         count(&pool, "rmq_outbox").await == 0
-            && depths.lines().all(|depth| depth == "0")
+            && (depths.lines()).all(|queue| queue.ends_with("\t0") || queue.contains(".quarantine"))
             && balance(&pool)
                 .await
                 .iter()

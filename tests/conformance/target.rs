@@ -1,12 +1,11 @@
 //! The brokers that a test runs on. On RabbitMQ a test gets a virtual host of its own, so it
 //! needs no unique names and leaves nothing behind.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::time::Duration;
 
-use lapin::uri::AMQPUri;
+use lapin::uri::AMQPAuthority;
 use rmq_broker::{Broker, Builder};
+use rmq_tests::Vhost;
 
 use crate::client::{Login, PATIENCE};
 
@@ -47,81 +46,30 @@ pub fn login_to(broker: &Broker, vhost: &str) -> Login {
     }
 }
 
-/// A new virtual host on the RabbitMQ in `RMQ_TEST_URL`, deleted when this is dropped. It is made
-/// through the management API, on the port after the AMQP one.
+/// A virtual host of its own on the RabbitMQ in `RMQ_TEST_URL`.
 pub struct RabbitMq {
     pub login: Login,
     pub management: String,
+    _vhost: Vhost,
 }
 
 impl RabbitMq {
     pub fn from_env() -> Option<Self> {
-        let url = std::env::var("RMQ_TEST_URL")
-            .ok()
-            .filter(|url| !url.is_empty())?;
-        // The error would quote the URL, password and all.
-        let Ok(AMQPUri { authority, .. }) = url.parse() else {
-            panic!("RMQ_TEST_URL is no AMQP URL")
-        };
-        let rabbitmq = Self {
-            management: format!("{}:{}", authority.host, authority.port + 1),
+        let vhost = Vhost::from_env()?;
+        let AMQPAuthority {
+            userinfo,
+            host,
+            port,
+        } = vhost.authority.clone();
+        Some(Self {
+            management: vhost.management(),
             login: Login {
-                addr: format!("{}:{}", authority.host, authority.port),
-                user: authority.userinfo.username,
-                password: authority.userinfo.password,
-                vhost: format!("conformance-{:08x}", fastrand::u32(..)),
+                addr: format!("{host}:{port}"),
+                user: userinfo.username,
+                password: userinfo.password,
+                vhost: vhost.name.clone(),
             },
-        };
-        let answer = rabbitmq
-            .manage_vhost("PUT")
-            .expect("the management API is on the next port");
-        assert!(
-            answer.starts_with("HTTP/1.1 20"),
-            "cannot create a virtual host: {answer}"
-        );
-        Some(rabbitmq)
-    }
-
-    fn manage_vhost(&self, verb: &str) -> std::io::Result<String> {
-        let Login {
-            user,
-            password,
-            vhost,
-            ..
-        } = &self.login;
-        let mut stream = TcpStream::connect(&self.management)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        let request = format!(
-            "{verb} /api/vhosts/{vhost} HTTP/1.1\r\nHost: {}\r\nAuthorization: Basic {}\r\n\
-             Content-Type: application/json\r\nContent-Length: 0\r\nConnection: close\r\n\r\n",
-            self.management,
-            base64(format!("{user}:{password}").as_bytes()),
-        );
-        stream.write_all(request.as_bytes())?;
-        let mut answer = String::new();
-        stream.read_to_string(&mut answer).map(|_| answer)
-    }
-}
-
-impl Drop for RabbitMq {
-    fn drop(&mut self) {
-        self.manage_vhost("DELETE").ok();
-    }
-}
-
-pub fn base64(bytes: &[u8]) -> String {
-    const DIGITS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    let quad = |chunk: &[u8]| {
-        let bits = (0..3).fold(0, |bits, i| {
-            bits << 8 | usize::from(*chunk.get(i).unwrap_or(&0))
-        });
-        [0, 1, 2, 3].map(|i| {
-            if i > chunk.len() {
-                '='
-            } else {
-                DIGITS[bits >> (18 - 6 * i) & 63].into()
-            }
+            _vhost: vhost,
         })
-    };
-    bytes.chunks(3).flat_map(quad).collect()
+    }
 }

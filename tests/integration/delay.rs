@@ -10,7 +10,7 @@ const MILLI: Duration = Duration::from_millis(1);
 
 #[tokio::test]
 async fn a_short_delay_overtakes_a_long_one_and_neither_is_early() {
-    let fx = Fixture::new().await;
+    let fx = Fixture::isolated().await;
     let (queue, exchange, seen) = (
         fx.name("q"),
         fx.name("x"),
@@ -132,7 +132,7 @@ async fn a_message_that_is_unroutable_when_due_is_parked_and_a_replay_sends_it_o
 
 #[tokio::test]
 async fn a_delayed_message_arrives_as_it_was_sent_wherever_it_was_sent() {
-    let fx = Fixture::new().await;
+    let fx = Fixture::isolated().await;
     let [to, cc, bcc] = ["to", "cc", "bcc"].map(|name| fx.name(name));
     for queue in [&to, &cc, &bcc] {
         fx.declare(queue, &[]).await;

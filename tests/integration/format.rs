@@ -82,7 +82,7 @@ async fn wait_and_dead_queues_carry_on() {
 
 #[tokio::test]
 async fn delayed_messages_carry_on_beside_new_ones() {
-    let (fx, seen) = (Fixture::new().await, Seen::<u32>::default());
+    let (fx, seen) = (Fixture::isolated().await, Seen::<u32>::default());
     let (queue, exchange, channel) = (fx.name("q"), fx.name("x"), fx.channel().await);
     // No other test has a delay of this level.
     let (level, last) = ("rmq.delay.2048ms", format!("rmq.delay.due.{exchange}"));

@@ -21,7 +21,6 @@ mod numbers;
 mod ordered;
 mod outages;
 mod packing;
-mod pika;
 mod priorities;
 mod rate;
 mod requests;

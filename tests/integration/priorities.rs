@@ -9,7 +9,7 @@ const WAIT: Duration = Duration::from_millis(1024);
 
 /// Sends 20 ordinary messages among urgent ones, which keep coming until those have all arrived.
 async fn with_a_trickle_of_urgent_ones(delay: Duration, last_attempt: u32) {
-    let (fx, seen) = (Fixture::new().await, Seen::default());
+    let (fx, seen) = (Fixture::isolated().await, Seen::default());
     let (queue, noted) = (fx.name("q"), seen.clone());
     let listener = Listener::new(move |sent: u8, envelope: Envelope| {
         let is_last = envelope.attempt() == last_attempt;

@@ -481,3 +481,14 @@ async fn a_listener_on_a_dead_queue_has_its_own_attempts_and_sees_why_each_lette
         [1, 2, 3].map(|n| (n, "out of stock".to_owned()))
     );
 }
+
+#[tokio::test]
+async fn the_last_wait_may_repeat() {
+    let app =
+        TestApp::start(App::new().register(failing().queue("q").retry("1s, 10s x 150"))).await;
+    app.rabbit().convert_and_send("q", &1).await.unwrap();
+    app.advance(Duration::from_secs(1490)).await;
+    assert!(app.dead_letters("q").await.is_empty());
+    app.advance(Duration::from_secs(11)).await;
+    assert_eq!(app.dead_letters("q").await[0].attempts(), 152);
+}

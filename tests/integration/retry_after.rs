@@ -22,7 +22,7 @@ fn throttled(seen: &Seen<(u64, u32, String)>) -> Listener {
 
 #[tokio::test]
 async fn retry_after_counts_as_an_attempt_and_keeps_the_route() {
-    let fx = Fixture::new().await;
+    let fx = Fixture::isolated().await;
     let (queue, exchange, seen) = (fx.name("q"), fx.name("x"), Seen::default());
     let listener = throttled(&seen).queue(&queue).exchange(&exchange);
     let app = fx

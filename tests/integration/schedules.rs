@@ -186,3 +186,24 @@ async fn a_singleton_that_catches_up_runs_late_for_the_tick_of_an_outage() {
     let runs = tokio::join!(seconds_of_runs(true), seconds_of_runs(false));
     assert_eq!(runs, (vec![0, 1, 2], vec![0, 2]));
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn all_cron_jobs_share_one_scheduler() {
+    let fx = Fixture::new().await;
+    let service = crate::service("crons", &fx.url, &fx.name("q"), &[]);
+    service
+        .lines
+        .until(|lines| lines.iter().filter(|line| line.contains("tick")).count() >= 16)
+        .await;
+    let threads = std::fs::read_dir(format!("/proc/{}/task", service.id())).unwrap();
+    let name = |thread: std::fs::DirEntry| std::fs::read_to_string(thread.path().join("comm"));
+    assert_eq!(
+        threads
+            .flatten()
+            .flat_map(name)
+            .filter(|name| name.trim() == "rmq-cron")
+            .count(),
+        1
+    );
+}

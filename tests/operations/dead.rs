@@ -276,3 +276,35 @@ async fn completions_need_no_broker() {
     let script = run(&mut command(&["completions", "bash"]), b"").await.out;
     assert!(script.contains("--older-than") && script.contains("complete -F _rmq"));
 }
+
+#[tokio::test]
+async fn another_programs_dead_queue_loses_nothing_to_its_delivery_limit() {
+    let f = Fixture::new().await;
+    let (queue, errors) = (f.name("q"), f.name("errors"));
+    f.declare(&queue, &[]).await;
+    f.declare_quorum(
+        &errors,
+        &[("x-delivery-limit", lapin::types::AMQPValue::LongInt(3))],
+    )
+    .await;
+    f.fill(&errors, 0..100).await;
+    for limit in ["100", "1"].repeat(4) {
+        let look = [
+            "dead",
+            "export",
+            &queue,
+            "--dead-queue",
+            &errors,
+            "--limit",
+            limit,
+        ];
+        assert_eq!(rmq(&f, &look).await.json().len().to_string(), limit);
+    }
+    rmq(
+        &f,
+        &["--json", "dead", "replay", &queue, "--dead-queue", &errors],
+    )
+    .await
+    .json();
+    assert_eq!(f.inspect(&queue).await, Some((100, 0)));
+}

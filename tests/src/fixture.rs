@@ -9,7 +9,7 @@ use lapin::{BasicProperties, Channel, Connection};
 use rmq_broker::Broker;
 use rmq_core::{App, RabbitTemplate};
 
-use crate::{Proxy, eventually, soon};
+use crate::{Proxy, Vhost, eventually, soon};
 
 /// The queues that rmq may have derived from a test's, to delete afterwards.
 const SUFFIXES: [&str; 12] = [
@@ -34,6 +34,7 @@ pub struct Fixture {
     names: Mutex<Vec<String>>,
     connection: tokio::sync::Mutex<Connection>,
     broker: Option<Broker>,
+    vhost: Option<Vhost>,
 }
 
 impl Fixture {
@@ -49,6 +50,16 @@ impl Fixture {
         }
     }
 
+    /// In a virtual host of its own, where no other test's service forwards its delayed messages.
+    pub async fn isolated() -> Self {
+        let Some(vhost) = Vhost::from_env() else {
+            return Self::new().await;
+        };
+        let mut fixture = Self::at(&vhost.url).await;
+        fixture.vhost = Some(vhost);
+        fixture
+    }
+
     pub async fn at(url: &str) -> Self {
         let (prefix, names) = (
             format!("t{:012x}", fastrand::u64(..1 << 48)),
@@ -60,6 +71,7 @@ impl Fixture {
             names,
             connection: connect(url).await.into(),
             broker: None,
+            vhost: None,
         }
     }
 
@@ -203,7 +215,7 @@ async fn connect(url: &str) -> Connection {
 
 impl Drop for Fixture {
     fn drop(&mut self) {
-        if self.broker.is_some() {
+        if self.broker.is_some() || self.vhost.is_some() {
             return;
         }
         let (url, names) = (

@@ -9,6 +9,7 @@ mod node;
 mod process;
 mod proxy;
 pub mod raw;
+mod vhost;
 mod wait;
 
 pub use browser::Browser;
@@ -16,4 +17,5 @@ pub use fixture::{Fixture, header};
 pub use node::Node;
 pub use process::Process;
 pub use proxy::{Mode, Proxy};
+pub use vhost::{Vhost, basic_auth};
 pub use wait::{Gate, Seen, eventually, soon};

@@ -3,7 +3,7 @@
 use std::process::{ExitStatus, Stdio};
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
-use tokio::process::{Child, Command};
+use tokio::process::{Child, ChildStdin, Command};
 use tokio::task::JoinSet;
 
 use crate::{Seen, soon};
@@ -17,13 +17,21 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(program: &str, arguments: &[&str], environment: &[(&str, &str)]) -> Self {
+        Self::with_input(program, arguments, environment).0
+    }
+
+    pub fn with_input(
+        program: &str,
+        arguments: &[&str],
+        environment: &[(&str, &str)],
+    ) -> (Self, ChildStdin) {
         let mut command = Command::new(program);
         command
             .args(arguments)
             .envs(environment.iter().copied())
             .kill_on_drop(true);
         command
-            .stdin(Stdio::null())
+            .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         let mut child = command
@@ -32,11 +40,15 @@ impl Process {
         let (mut readers, lines) = (JoinSet::new(), Seen::default());
         readers.spawn(collect(child.stdout.take().unwrap(), lines.clone()));
         readers.spawn(collect(child.stderr.take().unwrap(), lines.clone()));
-        Self {
-            child,
-            readers,
-            lines,
-        }
+        let input = child.stdin.take().unwrap();
+        (
+            Self {
+                child,
+                readers,
+                lines,
+            },
+            input,
+        )
     }
 
     pub fn id(&self) -> u32 {

@@ -21,7 +21,8 @@ impl DeadLetter {
         self.message.attempt(names::RETRY_COUNT)
     }
 
-    /// `exhausted`, `fatal`, `undecodable`, `crashed` or `unroutable`; from release 0.1, also `delivery-limit`.
+    /// `exhausted`, `fatal`, `undecodable`, `crashed` or `unroutable`; from release 0.1, also
+    /// `delivery-limit`.
     pub fn reason(&self) -> &str {
         self.text(names::REASON)
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{App, Declaration};
-use crate::config::{Config, Sources};
+use crate::config::Config;
 use crate::error::Error;
 use crate::handler::{Interceptor, States};
 use crate::listener::{self, Plan};
@@ -27,7 +27,7 @@ pub(crate) struct Blueprint {
 }
 
 impl App {
-    pub(crate) fn blueprint(self, sources: Sources) -> Result<Blueprint, Error> {
+    pub(crate) fn blueprint(self) -> Result<Blueprint, Error> {
         let Self {
             states,
             interceptors,
@@ -36,12 +36,7 @@ impl App {
             mut mistakes,
             ..
         } = self;
-        let sources = Sources {
-            defaults: self.defaults,
-            overrides: self.overrides,
-            ..sources
-        };
-        let config = Config::from_sources(&sources)?;
+        let config = Config::from_sources(&self.sources.in_process())?;
         if config.settings().http.is_some() && !cfg!(feature = "http") {
             mistakes.push(
                 "rmq.http is set, but rmq-core was built without its `http` feature; add \

@@ -58,8 +58,7 @@ pub struct App {
     send_interceptors: Vec<Arc<dyn SendInterceptor>>,
     converters: Converters,
     database: Option<Arc<dyn Upkeep>>,
-    defaults: Vec<(String, String)>,
-    overrides: Vec<(String, String)>,
+    pub(crate) sources: Sources,
     mistakes: Vec<String>,
 }
 
@@ -92,13 +91,29 @@ impl App {
 
     /// Sets a configuration key, over files and the environment.
     pub fn set(mut self, key: impl Into<String>, value: impl ToString) -> Self {
-        self.overrides.push((key.into(), value.to_string()));
+        self.sources.overrides.push((key.into(), value.to_string()));
         self
     }
 
     /// Sets a configuration key, unless a file or the environment does.
     pub fn set_default(mut self, key: impl Into<String>, value: impl ToString) -> Self {
-        self.defaults.push((key.into(), value.to_string()));
+        self.sources.defaults.push((key.into(), value.to_string()));
+        self
+    }
+
+    /// Adds a source of configuration, such as a secret store: any [`figment::Provider`]. It wins
+    /// over files and earlier providers, but not over the environment. Its text is taken as written.
+    ///
+    /// ```
+    /// use rmq_core::{App, figment::providers::Serialized};
+    ///
+    /// # let from_the_vault = "007";
+    /// let app = App::new().provider(Serialized::default("rmq.password", from_the_vault));
+    /// ```
+    pub fn provider(mut self, provider: impl figment::Provider) -> Self {
+        self.sources
+            .providers
+            .push(figment::Figment::from(provider));
         self
     }
 
@@ -129,7 +144,7 @@ impl App {
     /// With a database, which can take sends meanwhile, it returns after 2 s with no connection,
     /// and the start goes on behind it.
     pub async fn start(self) -> Result<RunningApp, Error> {
-        let running = RunningApp::assemble(self.blueprint(Sources::of_process())?).await?;
+        let running = RunningApp::assemble(self.blueprint()?).await?;
         match running.service.database {
             Some(_) => running.service.start_or_go_on_behind().await?,
             None => running.service.start().await?,

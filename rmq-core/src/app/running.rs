@@ -10,6 +10,7 @@ use crate::handler::Services;
 use crate::listener::{Container, ListenerStatus, Listeners};
 use crate::schedule::Runner;
 use crate::service::Service;
+use crate::support::text::Printable;
 use crate::telemetry::meters;
 use crate::template::RabbitTemplate;
 
@@ -31,11 +32,8 @@ impl RunningApp {
             interceptors,
             ..
         } = blueprint;
-        if !config.ignored_keys().is_empty() {
-            tracing::warn!(
-                "these keys have no meaning here: {}",
-                config.ignored_keys().join(", ")
-            );
+        for warning in config.warnings() {
+            tracing::warn!("{}", Printable(warning));
         }
         #[cfg(feature = "http")]
         if config.settings().http.is_some() {
@@ -58,11 +56,7 @@ impl RunningApp {
                 Container::new(plan, control.clone(), services.clone(), topology.clone())
             })
             .collect();
-        let jobs = blueprint
-            .jobs
-            .into_iter()
-            .map(|job| Runner::new(job, services.clone()))
-            .collect();
+        let jobs = Runner::all(blueprint.jobs, &services);
         let app = Self {
             service: Service {
                 services,

@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use axum::Router;
 
 use super::{App, RunningApp};
-use crate::config::Sources;
 use crate::error::Error;
 use crate::http::{self, Access, Server};
 
@@ -27,7 +26,7 @@ impl App {
     /// ```
     pub async fn start_with_router(self, access: Access) -> Result<(RunningApp, Router), Error> {
         http::install_recorder();
-        let app = RunningApp::assemble(self.blueprint(Sources::of_process())?).await?;
+        let app = RunningApp::assemble(self.blueprint()?).await?;
         app.service.start_or_go_on_behind().await?;
         let router = http::router(app.service.clone(), access);
         Ok((app, router))

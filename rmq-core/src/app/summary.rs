@@ -57,7 +57,10 @@ fn row(plan: &Plan, topology: &Topology) -> [String; 6] {
                 .map(|wait| duration::format(*wait))
                 .collect(),
             "none",
-        ),
+        ) + &match plan.rules.retry.repeats {
+            0 => String::new(),
+            more => format!(" x {}", u64::from(more) + 1),
+        },
     ]
 }
 

@@ -90,6 +90,12 @@ pub(super) struct Choice {
     /// The work queue, such as q.orders, or its dead queue
     #[arg(value_parser = name)]
     queue: String,
+    /// Where its letters are, if not in QUEUE.dead: as for Spring's RepublishMessageRecoverer
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    pub(super) dead_queue: Option<String>,
+    /// The routing key that it was first sent with
+    #[arg(long, value_name = "KEY", value_parser = NonEmpty::new(), help_heading = "Filters")]
+    routing_key: Option<String>,
     /// The error contains this, in any letter case
     #[arg(long, value_name = "TEXT", value_parser = NonEmpty::new(), help_heading = "Filters")]
     error: Option<String>,
@@ -193,6 +199,7 @@ impl Choice {
             search: self.search.clone(),
             reason: self.reason.clone(),
             group: self.group.clone(),
+            routing_key: self.routing_key.clone(),
             ids: self.id.clone(),
             parked_by: self.older_than.map(ago),
             parked_since: self.newer_than.map(ago),

@@ -59,7 +59,8 @@ impl<'a> Letters<'a> {
         Self {
             client,
             queue: choice.work_queue(),
-            dead_queue: dead_queue_name(choice.work_queue()),
+            dead_queue: (choice.dead_queue.clone())
+                .unwrap_or_else(|| dead_queue_name(choice.work_queue())),
             filter: choice.filter(),
             limit: choice.limit.map(NonZeroU64::get),
             seen_until: None,
@@ -81,6 +82,7 @@ impl<'a> Letters<'a> {
         let sweep = Sweep {
             client: self.client,
             queue: self.queue,
+            foreign: Some(&*self.dead_queue).filter(|dead| *dead != dead_queue_name(self.queue)),
             wanted: &|letter| self.filter.matches(letter) && !is_new(letter),
             limit: self.limit,
             watch,

@@ -4,32 +4,30 @@
 
 use std::fmt;
 
+use crate::support::text::Printable;
+
 /// Every problem found in a configuration, each with its key, its source and a remedy.
 #[derive(Clone, Debug)]
-pub struct ConfigError {
-    problems: Vec<String>,
-}
+pub struct ConfigError(Vec<String>);
 
 impl ConfigError {
-    /// `Ok` if there are no problems.
-    pub(super) fn check(problems: &[String]) -> Result<(), ConfigError> {
-        if problems.is_empty() {
-            return Ok(());
-        }
-        let problems = problems.iter().map(|problem| printable(problem)).collect();
-        Err(ConfigError { problems })
+    pub(super) fn new(problems: &[String]) -> Self {
+        Self(
+            problems
+                .iter()
+                .map(|text| Printable(text).to_string())
+                .collect(),
+        )
     }
 
     pub(crate) fn problems(&self) -> &[String] {
-        &self.problems
+        &self.0
     }
 }
 
 impl From<String> for ConfigError {
     fn from(problem: String) -> Self {
-        ConfigError {
-            problems: vec![printable(&problem)],
-        }
+        Self::new(&[problem])
     }
 }
 
@@ -46,16 +44,3 @@ impl fmt::Display for ConfigError {
 }
 
 impl std::error::Error for ConfigError {}
-
-/// Escapes control characters, which a key or a file name could carry to the terminal.
-pub(super) fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() {
-            shown.extend(c.escape_default());
-        } else {
-            shown.push(c);
-        }
-    }
-    shown
-}

@@ -89,17 +89,6 @@ pub(super) fn words(variable: &str) -> Vec<Segment> {
         .collect()
 }
 
-/// What is left of a variable's `words` after those that spell the folded name.
-pub(super) fn strip_words<'a>(mut words: &'a [Segment], mut name: &str) -> Option<&'a [Segment]> {
-    loop {
-        let (word, rest) = words.split_first()?;
-        (words, name) = (rest, name.strip_prefix(&word.folded)?);
-        if name.is_empty() {
-            return Some(words);
-        }
-    }
-}
-
 /// The folded names of a path, run together.
 pub(super) fn squash(path: &[Segment]) -> String {
     path.iter().map(|segment| &*segment.folded).collect()

@@ -1,18 +1,16 @@
 //! Configuration: files, the environment and code, each over the last.
 //!
-//! Every source is flattened into keys with text values. Text gets a type only when it is
+//! Every source is a figment provider of text. Text gets a type only when it is
 //! read, which is why a password such as `007` survives, and no error repeats a value.
 
 mod bind;
 pub(crate) mod duration;
-mod entry;
 mod error;
 mod format;
 mod key;
-mod layers;
+mod layer;
 pub(crate) mod options;
 mod placeholder;
-mod profiles;
 mod section;
 mod settings;
 mod sources;
@@ -23,14 +21,16 @@ mod tests;
 use std::fmt;
 use std::sync::Arc;
 
+use figment::{Figment, Provider};
 use serde::de::DeserializeOwned;
 
-use entry::Entry;
 pub use error::ConfigError;
+use layer::Entry;
+use placeholder::Expansion;
 use section::Section;
-use settings::Framework;
 #[cfg(feature = "tls")]
 pub(crate) use settings::TlsFiles;
+use settings::{Listeners, Reader};
 pub(crate) use settings::{OptionValue, Settings};
 pub(crate) use sources::Sources;
 pub(crate) use target::{Endpoint, Target};
@@ -58,7 +58,9 @@ pub struct Config(Arc<Loaded>);
 
 struct Loaded {
     entries: Vec<Entry>,
-    framework: Framework,
+    settings: Settings,
+    listeners: Listeners,
+    warnings: Vec<String>,
 }
 
 impl Config {
@@ -66,10 +68,22 @@ impl Config {
     ///
     /// # Errors
     ///
-    /// Lists every file that cannot be read, or else every mistake under `rmq` and
+    /// Names a file that cannot be read, or else lists every mistake under `rmq` and
     /// `spring.rabbitmq`.
     pub fn load() -> Result<Config, ConfigError> {
-        Config::from_sources(&Sources::of_process())
+        Config::load_with(Figment::new())
+    }
+
+    /// The same, with a source of your own, as for [`App::provider`](crate::App::provider).
+    pub fn load_with(provider: impl Provider) -> Result<Config, ConfigError> {
+        let providers = vec![Figment::from(provider)];
+        Config::from_sources(
+            &Sources {
+                providers,
+                ..Sources::default()
+            }
+            .in_process(),
+        )
     }
 
     /// Reads one value, or a whole section, into a type of your own.
@@ -85,38 +99,36 @@ impl Config {
     }
 
     pub(crate) fn from_sources(sources: &Sources) -> Result<Config, ConfigError> {
-        let entries = sources.read()?;
-        let framework = Framework::read(&Section::root(&entries), sources.broker_url.as_deref())?;
-        Ok(Config(Arc::new(Loaded { entries, framework })))
+        let (entries, mut warnings) = sources.read()?;
+        let root = Section::root(&entries);
+        let mut reader = Reader::new(&root);
+        let settings = Settings::read(&mut reader, sources.broker_url.as_deref());
+        let listeners = Listeners::read(&mut reader);
+        warnings.extend(reader.finish()?);
+        Ok(Config(Arc::new(Loaded {
+            entries,
+            settings,
+            listeners,
+            warnings,
+        })))
     }
 
     /// Fills in the `${key:default}` placeholders of an attribute's text.
     pub(crate) fn resolve(&self, text: &str) -> Result<String, ConfigError> {
-        Ok(placeholder::expand(&self.root(), text)?)
+        Ok(Expansion::new(&self.root()).text(text, 0)?)
     }
 
     pub(crate) fn settings(&self) -> &Settings {
-        &self.0.framework.settings
+        &self.0.settings
     }
 
-    /// Spring's keys that are set but have no effect here.
-    pub(crate) fn ignored_keys(&self) -> &[String] {
-        &self.0.framework.ignored_keys
+    /// What is set and has no effect.
+    pub(crate) fn warnings(&self) -> &[String] {
+        &self.0.warnings
     }
 
-    /// `rmq.listener.<option>`, or what Spring's keys amount to.
-    pub(crate) fn listener_default(&self, option: &str) -> Option<OptionValue> {
-        self.0.framework.listeners.for_all(option)
-    }
-
-    /// `rmq.listeners.<id>.<option>`.
-    pub(crate) fn listener_override(&self, id: &str, option: &str) -> Option<OptionValue> {
-        self.0.framework.listeners.for_one(id, option)
-    }
-
-    /// One problem for each `rmq.listeners.<id>` in a file or in code that is none of `ids`.
-    pub(crate) fn unknown_listener_ids(&self, ids: &[&str]) -> Vec<String> {
-        self.0.framework.listeners.unknown_ids(ids)
+    pub(crate) fn listeners(&self) -> &Listeners {
+        &self.0.listeners
     }
 
     fn root(&self) -> Section<'_> {

@@ -79,7 +79,7 @@ impl Options {
 
     pub(crate) fn flag(&mut self, name: &str) -> Option<bool> {
         self.parse(name, "write true or false", |text| {
-            text.to_ascii_lowercase().parse().ok()
+            figment::value::Value::from(text).to_bool_lossy()
         })
     }
 
@@ -132,35 +132,50 @@ pub(crate) const fn period(text: &str) -> Option<Duration> {
 }
 
 pub(crate) const WAITS: &str = "write \"none\", or up to 100 waits from 1 ms to 49 days, \
-     separated by commas, as in \"1s, 10s, 1m\"";
+     separated by commas, as in \"1s, 10s, 1m\"; the last may repeat, as in \"1m x 30\"";
 
-/// Up to this many waits, in the first `.1` places.
-type Waits = ([Duration; 100], usize);
+/// Up to this many waits, in the first `.1` places. The last is served `.2` more times.
+type Waits = ([Duration; 100], usize, u32);
 
 /// Reads the `retry` option.
 pub(crate) const fn waits(text: &str) -> Option<Waits> {
-    let (mut waits, mut count): Waits = ([Duration::ZERO; 100], 0);
+    let (mut waits, mut count) = ([Duration::ZERO; 100], 0);
     if text.trim_ascii().eq_ignore_ascii_case("none") {
-        return Some((waits, 0));
+        return Some((waits, 0, 0));
     }
-    let mut rest = text;
+    let (mut rest, times) = split(text, b'x');
+    let repeats = match times {
+        None => 0,
+        Some(times) => match u32::from_str_radix(times.trim_ascii(), 10) {
+            Ok(times @ 1..) => times - 1,
+            _ => return None,
+        },
+    };
     while count < waits.len() {
-        let mut comma = 0;
-        while comma < rest.len() && rest.as_bytes()[comma] != b',' {
-            comma += 1;
-        }
-        let (first, after) = rest.split_at(comma);
+        let (first, after) = split(rest, b',');
         waits[count] = match period(first) {
             Some(wait) if wait.as_millis() <= u32::MAX as u128 => wait,
             _ => return None,
         };
         count += 1;
-        if after.is_empty() {
-            return Some((waits, count));
+        match after {
+            Some(after) => rest = after,
+            None => return Some((waits, count, repeats)),
         }
-        rest = after.split_at(1).1;
     }
     None
+}
+
+/// What is before the first `separator`, and after it.
+const fn split(text: &str, separator: u8) -> (&str, Option<&str>) {
+    let mut at = 0;
+    while at < text.len() && text.as_bytes()[at] != separator {
+        at += 1;
+    }
+    match text.split_at_checked(at + 1) {
+        Some((_, after)) => (text.split_at(at).0, Some(after)),
+        None => (text, None),
+    }
 }
 
 pub(crate) const RATE: &str = "write a number of calls and a time, as in \"50/s\", \"600/m\" or \
@@ -168,12 +183,7 @@ pub(crate) const RATE: &str = "write a number of calls and a time, as in \"50/s\
 
 /// Reads the `rate` option as the time between two calls.
 pub(crate) const fn rate(text: &str) -> Option<Duration> {
-    let mut slash = 0;
-    while slash < text.len() && text.as_bytes()[slash] != b'/' {
-        slash += 1;
-    }
-    let (calls, Some((_, unit))) = (text.split_at(slash).0, text.split_at_checked(slash + 1))
-    else {
+    let (calls, Some(unit)) = split(text, b'/') else {
         return None;
     };
     let time = match unit.trim_ascii().as_bytes() {
@@ -198,7 +208,8 @@ mod tests {
     use super::*;
 
     fn millis(text: &str) -> Option<Vec<u128>> {
-        waits(text).map(|(waits, count)| waits[..count].iter().map(Duration::as_millis).collect())
+        waits(text)
+            .map(|(waits, count, _)| waits[..count].iter().map(Duration::as_millis).collect())
     }
 
     #[test]
@@ -224,6 +235,10 @@ mod tests {
             millis("1s,10s , PT1M, 250"),
             Some(vec![1000, 10_000, 60_000, 250])
         );
+        assert_eq!(
+            waits("1s, 1m x 30").map(|(_, count, more)| (count, more)),
+            Some((2, 29))
+        );
         assert_eq!(millis(" None "), Some(vec![]));
         for text in [
             "",
@@ -232,6 +247,8 @@ mod tests {
             "0",
             "50d",
             "1s, none",
+            "1s x 0",
+            "1s x 2, 1m",
             &["1s"; 101].join(","),
         ] {
             assert_eq!(millis(text), None, "{text}");

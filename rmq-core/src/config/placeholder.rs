@@ -1,84 +1,71 @@
 //! Fills in `${key}` and `${key:default}`.
-//!
-//! The value of an environment variable is taken as it is: the shell has had its turn,
-//! and a generated password may contain anything.
 
-use super::entry::Entry;
-use super::section::Section;
+use std::env;
 
-const MAX_DEPTH: usize = 32;
+use uuid::Uuid;
+
+use super::layer::{Kind, MAX_DEPTH};
+use super::section::{Member, Section};
+
 const MAX_PLACEHOLDERS: usize = 1_000;
 const MAX_BYTES: usize = 1 << 20;
 
-/// Fills in the placeholders of a text that is not itself part of the configuration.
-pub(super) fn expand(root: &Section, text: &str) -> Result<String, String> {
-    Expansion::new(root).text(text, 0)
-}
-
-/// The value of an entry, filled in.
-pub(super) fn value(root: &Section, entry: &Entry) -> Result<String, String> {
-    let value = Expansion::new(root).entry(entry, 0);
-    value.map_err(|problem| format!("{}: {problem}", entry.origin()))
-}
-
-/// The value of a section, filled in; a list's items are joined with `", "`.
-pub(super) fn joined(root: &Section, section: &Section) -> Result<Option<String>, String> {
-    let values = leaves(section)?.into_iter().map(|entry| value(root, entry));
-    let values = values.collect::<Result<Vec<_>, _>>()?;
-    Ok((!values.is_empty()).then(|| values.join(", ")))
-}
-
-/// The one entry at a key, or those of the list there.
-fn leaves<'a>(section: &Section<'a>) -> Result<Vec<&'a Entry>, String> {
-    let section = section.value_only();
-    let Some(items) = section.items()? else {
-        return Ok(Vec::from_iter(section.leaf()?));
-    };
-    let not_plain = || format!("{}: expected a list of plain values", section.origin());
-    let leaf = |item: &Section<'a>| item.leaf()?.ok_or_else(not_plain);
-    items.iter().map(leaf).collect()
-}
-
-struct Expansion<'r, 'a> {
+/// The filling of one value.
+pub(super) struct Expansion<'r, 'a> {
     root: &'r Section<'a>,
+    /// What `${random.*}` is made from.
+    pub(super) random: fn() -> Uuid,
     placeholders: usize,
-    /// The entry being filled in. It does not find itself, so `port: ${PORT:80}` is no circle.
-    current: Option<usize>,
+    /// The entries being filled in. One does not find itself, so `port: ${PORT:80}` is no circle.
+    open: Vec<usize>,
 }
 
 impl<'r, 'a> Expansion<'r, 'a> {
-    fn new(root: &'r Section<'a>) -> Self {
+    pub(super) fn new(root: &'r Section<'a>) -> Self {
         Expansion {
             root,
+            random: Uuid::new_v4,
             placeholders: 0,
-            current: None,
+            open: Vec::new(),
         }
     }
 
-    fn entry(&mut self, entry: &Entry, depth: usize) -> Result<String, String> {
-        if entry.is_variable() {
-            return Ok(entry.value.text().to_owned());
+    /// The value of a section; a list's items are joined with `", "`.
+    pub(super) fn value(&mut self, section: &Section) -> Result<Option<String>, String> {
+        let mut filled: Option<String> = None;
+        for member in leaves(section)? {
+            let text = self.entry(member, 0);
+            let text = text.map_err(|problem| format!("{}: {problem}", member.entry.origin()))?;
+            filled = Some(filled.map_or(text.clone(), |before| before + ", " + &text));
         }
-        let outer = self.current.replace(entry.id);
-        let filled = self.text(entry.value.text(), depth);
-        self.current = outer;
+        Ok(filled)
+    }
+
+    pub(super) fn entry(&mut self, member: Member, depth: usize) -> Result<String, String> {
+        self.open.push(member.id);
+        let filled = match (member.entry.kind, member.entry.text.clone()) {
+            (Kind::Flawed, flaw) if depth > 0 => Err(format!("{}: {flaw}", member.entry.origin())),
+            (Kind::Flawed, flaw) => Err(flaw),
+            (Kind::Verbatim, text) => Ok(text),
+            (_, text) => self.text(&text, depth),
+        };
+        self.open.pop();
         filled
     }
 
-    fn text(&mut self, mut text: &str, depth: usize) -> Result<String, String> {
+    pub(super) fn text(&mut self, mut text: &str, depth: usize) -> Result<String, String> {
         let mut filled = String::new();
         while let Some((before, after)) = text.split_once("${") {
             if let Some(before) = before.strip_suffix('\\') {
                 filled.extend([before, "${"]);
                 text = after;
-                continue;
-            }
-            let Some((inside, after)) = split_outside_braces(after, '}') else {
+            } else if let Some((inside, after)) = split_outside_braces(after, '}') {
+                filled.extend([before, &self.placeholder(inside, depth + 1)?]);
+                within_limit(&filled)?;
+                text = after;
+            } else {
                 break;
-            };
-            filled.push_str(before);
-            push_within_limit(&mut filled, &self.placeholder(inside, depth + 1)?)?;
-            text = after;
+            }
         }
         Ok(filled + text)
     }
@@ -87,56 +74,102 @@ impl<'r, 'a> Expansion<'r, 'a> {
         self.placeholders += 1;
         if depth > MAX_DEPTH {
             return Err(format!(
-                "placeholders refer to each other in a circle, or more than {MAX_DEPTH} deep"
+                "placeholders refer to each other in a circle, or over {MAX_DEPTH} deep"
             ));
-        }
-        if self.placeholders > MAX_PLACEHOLDERS {
+        } else if self.placeholders > MAX_PLACEHOLDERS {
             return Err(format!(
                 "more than {MAX_PLACEHOLDERS} placeholders in one value"
             ));
         }
-        let (key, default) = match split_outside_braces(inside, ':') {
-            Some((key, default)) => (key, Some(default)),
-            None => (inside, None),
-        };
-        let key = self.text(key, depth)?;
-        let mut entries = leaves(&self.root.at(&key))?;
-        entries.retain(|entry| Some(entry.id) != self.current);
-        if entries.is_empty() {
-            let default = default.ok_or_else(|| {
+        let (key, default) = split_outside_braces(inside, ':').unzip();
+        let key = self.text(key.unwrap_or(inside), depth)?;
+        let mut section = self.root.at(&key);
+        section
+            .members
+            .retain(|member| Some(&member.id) != self.open.last());
+        let found = leaves(&section)?;
+        let Some(first) = found.first().map(|member| member.entry) else {
+            let unset = || {
                 format!("${{{key}}} is not set; set it, or give a default as in ${{{key}:value}}")
-            })?;
-            return self.text(default, depth);
+            };
+            return match self.built_in(&key) {
+                Some(value) => Ok(value),
+                None => self.text(default.ok_or_else(unset)?, depth),
+            };
+        };
+        // Spring looks for other spellings only of a key in kebab case.
+        let is_exact =
+            !self.open.is_empty() && key.contains(|c: char| c == '_' || c.is_uppercase());
+        let has_other = default.is_some() || section.any(|member| member.entry.key() == key);
+        if is_exact && has_other && !first.is_variable() && !first.key().starts_with(&key) {
+            let origin = first.origin();
+            return Err(format!(
+                "Spring would not take ${{{key}}} for {origin}; spell the two alike"
+            ));
         }
         let mut filled = String::new();
-        for (position, entry) in entries.into_iter().enumerate() {
-            if position > 0 {
-                filled.push_str(", ");
-            }
-            push_within_limit(&mut filled, &self.entry(entry, depth)?)?;
+        for (position, member) in found.into_iter().enumerate() {
+            filled.extend([
+                if position > 0 { ", " } else { "" },
+                &self.entry(member, depth)?,
+            ]);
+            within_limit(&filled)?;
         }
         Ok(filled)
     }
+
+    /// What Spring has from the JVM.
+    fn built_in(&self, key: &str) -> Option<String> {
+        let Some(kind) = key.strip_prefix("random.") else {
+            let path = match key {
+                "user.home" => env::home_dir(),
+                "user.dir" => env::current_dir().ok(),
+                _ => None,
+            };
+            return Some(path?.display().to_string());
+        };
+        let random = (self.random)();
+        let (high, low) = random.as_u64_pair();
+        let number = high ^ low;
+        Some(match (kind, kind.split_once(['(', '['])) {
+            ("uuid", _) => random.to_string(),
+            ("int", _) => (number as i32).to_string(),
+            ("long", _) => (number as i64).to_string(),
+            (_, Some(("int" | "long", range))) => {
+                let range = range.trim_end_matches([')', ']']);
+                let (least, end) = range.split_once(',').unwrap_or(("0", range));
+                let [least, end] = [least, end].map(|bound| bound.trim().parse::<i64>().ok());
+                let width = u64::try_from(end?.checked_sub(least?)?).ok()?;
+                (least? + number.checked_rem(width)? as i64).to_string()
+            }
+            _ => random.simple().to_string(),
+        })
+    }
 }
 
-fn push_within_limit(filled: &mut String, more: &str) -> Result<(), String> {
-    if filled.len() + more.len() > MAX_BYTES {
-        return Err("placeholders make the value larger than 1 MiB".to_owned());
-    }
-    filled.push_str(more);
-    Ok(())
+/// The one entry at a key, or those of the list there.
+fn leaves<'a>(section: &Section<'a>) -> Result<Vec<Member<'a>>, String> {
+    let Some(items) = section.items()? else {
+        return Ok(Vec::from_iter(section.leaf()?));
+    };
+    let not_plain = || format!("{}: expected a list of plain values", section.origin());
+    items
+        .iter()
+        .map(|item| item.leaf()?.ok_or_else(not_plain))
+        .collect()
+}
+
+fn within_limit(filled: &str) -> Result<(), &'static str> {
+    let problem = "placeholders make the value larger than 1 MiB";
+    (filled.len() <= MAX_BYTES).then_some(()).ok_or(problem)
 }
 
 /// Splits at the first `separator` that is not inside a pair of braces.
 fn split_outside_braces(text: &str, separator: char) -> Option<(&str, &str)> {
     let mut open = 0_usize;
-    for (at, c) in text.char_indices() {
-        match c {
-            _ if c == separator && open == 0 => return Some((&text[..at], &text[at + 1..])),
-            '{' => open += 1,
-            '}' => open = open.saturating_sub(1),
-            _ => {}
-        }
-    }
-    None
+    text.split_once(|c| {
+        let splits = c == separator && open == 0;
+        open = (open + usize::from(c == '{')).saturating_sub((c == '}').into());
+        splits
+    })
 }

@@ -8,7 +8,7 @@ use std::net::Ipv6Addr;
 
 use percent_encoding::percent_decode_str;
 
-use super::error::printable;
+use crate::support::text::Printable;
 
 const EXAMPLE: &str = "write amqp://user:password@host:5672/vhost (or amqps://)";
 
@@ -58,13 +58,13 @@ impl From<Address> for Endpoint {
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let scheme = if self.tls { "amqps" } else { "amqp" };
-        write!(f, "{scheme}://{}@", printable(&self.username))?;
+        write!(f, "{scheme}://{}@", Printable(&self.username))?;
         if self.host.contains(':') {
             write!(f, "[{}]", self.host)?;
         } else {
             f.write_str(&self.host)?;
         }
-        let vhost = printable(&self.vhost).replace('/', "%2f");
+        let vhost = Printable(&self.vhost).to_string().replace('/', "%2f");
         write!(f, ":{}/{vhost}", self.port)
     }
 }
@@ -229,7 +229,6 @@ fn refuse_parameters(query: &str) -> Result<(), String> {
             "keyfile" => "set rmq.tls.key",
             _ => "remove it",
         };
-        let name = printable(name);
         format!("the URI parameter `{name}` is not supported: {remedy}")
     };
     let parameters = query.split('&').filter(|parameter| !parameter.is_empty());

@@ -121,7 +121,7 @@ impl<DB: Backend> Relay<'_, DB> {
     /// On SQLite, a function that has the turn to write may be waiting for what is to be sent.
     async fn take_lease(&mut self) -> sqlx::Result<bool> {
         match DB::DIALECT.has_one_writer {
-            true => timeout(SELDOM, self.lease.take()).await.unwrap_or(Ok(true)),
+            true => timeout(ACTIVE, self.lease.take()).await.unwrap_or(Ok(true)),
             false => self.lease.take().await,
         }
     }

@@ -65,7 +65,10 @@ pub(crate) fn plan_all(
         .flatten()
         .map(|member| member.id.as_str())
         .collect();
-    mistakes.extend(config.unknown_listener_ids(&ids));
+    mistakes.extend(config.listeners().unknown_ids(&ids, false));
+    for warning in config.listeners().unknown_ids(&ids, true) {
+        tracing::warn!("{warning}");
+    }
 
     let mut plans = Vec::new();
     for mut group in groups {
@@ -99,7 +102,8 @@ impl Member {
         for name in known {
             options.values.extend(
                 config
-                    .listener_override(&id, name)
+                    .listeners()
+                    .for_one(&id, name)
                     .map(|value| (name, value)),
             );
         }
@@ -200,7 +204,7 @@ fn share(group: &mut [Member], config: &Config) -> Options {
             "queue_type" | "declare" => !private,
             _ => true,
         };
-        if let (true, Some(default)) = (applies, config.listener_default(name)) {
+        if let (true, Some(default)) = (applies, config.listeners().for_all(name)) {
             shared.values.entry(name).or_insert(default);
         }
     }

@@ -67,7 +67,7 @@ pub(super) fn read(
         ),
         (is_ordered && private, format!("`{name}` needs a `queue`")),
         (
-            is_ordered && !retry.hold && retry.waits.iter().sum::<Duration>() >= CONSUMER_TIMEOUT,
+            is_ordered && !retry.hold && retry.total_wait() >= CONSUMER_TIMEOUT,
             format!(
                 "`{name}` retries in place, and RabbitMQ takes a message back after 30 minutes; \
                  shorten `retry`, or set `on_exhausted = \"hold\"`"
@@ -93,13 +93,14 @@ pub(super) fn read(
 
 fn policy(o: &mut Options, in_place: bool) -> Policy {
     let stated = o.parse("retry", WAITS, waits);
-    let waits = stated.map_or(DEFAULT_RETRY.to_vec(), |(waits, count)| {
+    let waits = stated.map_or(DEFAULT_RETRY.to_vec(), |(waits, count, _)| {
         waits[..count].to_vec()
     });
     let breaker = (!waits.is_empty()).then_some(DEFAULT_BREAKER);
     Policy {
         hold: o.word("on_exhausted", &["park", "hold"]) == Some("hold"),
         breaker: o.count_or("breaker", "off").unwrap_or(breaker),
+        repeats: stated.map_or(0, |(_, _, repeats)| repeats),
         waits,
         in_place,
     }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Message, finite, names, type_id};
+use super::{Message, finite, mismatch, names, type_id};
 use crate::support::text::{BoxError, error_chain};
 
 const LARGEST_COPIED: usize = 16 << 10;
@@ -93,7 +93,8 @@ impl Format {
         if let Some(custom) = &self.0 {
             return Ok(serde_json::from_value(custom.decode(&body)?)?);
         }
-        let text = message.text_of(&body)?;
+        let text = message.text_of(&body);
+        let text = text.map_err(|why| mismatch::of_bytes(why, &body, media_type(message)))?;
         if TypeId::of::<T>() == TypeId::of::<String>() {
             // Only a JSON string that is labelled as JSON loses its quotes.
             let labelled = media_type(message).to_ascii_lowercase().contains("json");
@@ -103,7 +104,7 @@ impl Format {
                 return Ok(*text);
             }
         }
-        Ok(serde_json::from_str(&text)?)
+        Ok(serde_json::from_str(&text).map_err(|error| mismatch::of_json(&error, &text))?)
     }
 }
 

@@ -1,10 +1,12 @@
 //! A message's bytes and properties, and the conversions between them and Rust values.
 
+mod charset;
 mod converter;
 mod envelope;
 mod finite;
 mod header;
 pub mod jackson;
+mod mismatch;
 pub(crate) mod names;
 mod pack;
 pub(crate) mod type_id;

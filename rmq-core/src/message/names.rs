@@ -11,6 +11,8 @@ pub(crate) const FIRST_FAILED: &str = "x-rmq-first-failed";
 /// On a renewed copy: the original had been delivered before.
 pub(crate) const REDELIVERED: &str = "x-rmq-redelivered";
 pub(crate) const ERROR: &str = "x-exception-message";
+/// From Spring's `RepublishMessageRecoverer`.
+const STACK_TRACE: &str = "x-exception-stacktrace";
 pub(crate) const ORIGINAL_EXCHANGE: &str = "x-original-exchange";
 pub(crate) const ORIGINAL_KEY: &str = "x-original-routingKey";
 pub(crate) const ORIGINAL_CC: &str = "x-rmq-original-cc";
@@ -70,9 +72,10 @@ pub(crate) fn retry_count_in(queue: &str) -> &'static str {
 
 /// Whether a header tells how a message got somewhere, rather than what it is.
 pub(crate) fn describes_journey(name: &str) -> bool {
-    const NAMES: [&str; 8] = [
+    const NAMES: [&str; 9] = [
         RETRY_COUNT,
         ERROR,
+        STACK_TRACE,
         ORIGINAL_EXCHANGE,
         ORIGINAL_KEY,
         DELIVERY_COUNT,

@@ -1,10 +1,9 @@
-//! Undoes what a sender did to a body: compression, a charset, and Spring's batch framing.
+//! Undoes what a sender did to a body: compression, and Spring's batch framing.
 
 use std::borrow::Cow;
 use std::io::Read;
 
 use bytes::{Buf, Bytes};
-use encoding_rs::{Encoding, UTF_16BE};
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 
 use super::{Message, names, numbered_id};
@@ -17,7 +16,7 @@ const LARGEST_BATCH: usize = 65_536;
 
 impl Message {
     /// `content_encoding` split into compression and charset: Spring writes `gzip, UTF-8`.
-    fn encodings(&self) -> (Option<&str>, Option<&str>) {
+    pub(super) fn encodings(&self) -> (Option<&str>, Option<&str>) {
         let words = self
             .content_encoding()
             .unwrap_or_default()
@@ -28,7 +27,9 @@ impl Message {
             let is_any = |names: &[&str]| names.iter().any(|name| word.eq_ignore_ascii_case(name));
             if is_any(&["gzip", "deflate", "zip"]) {
                 compression = Some(word);
-            } else if !is_any(&["identity", "binary"]) {
+            } else if !is_any(&[
+                "identity", "binary", "7bit", "8bit", "string", "text", "none",
+            ]) {
                 charset = Some(word);
             }
         }
@@ -61,44 +62,6 @@ impl Message {
             ));
         }
         Ok(Cow::Owned(body))
-    }
-
-    /// `body` as text, in the charset that this message names, else UTF-8.
-    pub(crate) fn text_of<'a>(&self, body: &'a [u8]) -> Result<Cow<'a, str>, String> {
-        // What rmq and most other clients send needs none of the rest.
-        if self
-            .raw(Property::ContentEncoding)
-            .is_none_or(|name| name == b"UTF-8")
-            && !self
-                .raw(Property::ContentType)
-                .unwrap_or_default()
-                .contains(&b';')
-            && let Ok(text) = str::from_utf8(body)
-        {
-            return Ok(text.strip_prefix('\u{feff}').unwrap_or(text).into());
-        }
-        let parameter = || {
-            let mut parameters = self
-                .content_type()?
-                .split(';')
-                .filter_map(|p| p.split_once('='));
-            let (_, value) =
-                parameters.find(|(key, _)| key.trim().eq_ignore_ascii_case("charset"))?;
-            Some(value.trim().trim_matches('"'))
-        };
-        let label = self.encodings().1.or_else(parameter).unwrap_or("UTF-8");
-        let (encoding, bom) = match Encoding::for_bom(body) {
-            Some(marked) => marked,
-            // Without a mark, Java means big-endian where the web means little-endian.
-            None if label.eq_ignore_ascii_case("UTF-16") => (UTF_16BE, 0),
-            None if label.eq_ignore_ascii_case("UTF-8") => (encoding_rs::UTF_8, 0),
-            None => match Encoding::for_label_no_replacement(label.as_bytes()) {
-                Some(encoding) => (encoding, 0),
-                None => return Err(format!("{label:?} is not a known charset or compression")),
-            },
-        };
-        (encoding.decode_without_bom_handling_and_without_replacement(&body[bom..]))
-            .ok_or_else(|| format!("the body is not valid {}", encoding.name()))
     }
 
     pub(crate) fn is_spring_batch(&self) -> bool {

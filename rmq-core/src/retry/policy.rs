@@ -65,6 +65,8 @@ pub(crate) enum Fate {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Policy {
     pub(crate) waits: Vec<Duration>,
+    /// How many more times the last wait is served.
+    pub(crate) repeats: u32,
     /// A failed message waits in this process rather than on the broker.
     pub(crate) in_place: bool,
     /// The last wait is repeated for as long as it takes.
@@ -74,6 +76,16 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
+    pub(crate) fn retries(&self) -> u32 {
+        self.repeats.saturating_add(self.waits.len() as u32)
+    }
+
+    /// How long a message waits in all before it is parked.
+    pub(crate) fn total_wait(&self) -> Duration {
+        let repeated = self.waits.last().map(|last| *last * self.repeats);
+        self.waits.iter().copied().chain(repeated).sum()
+    }
+
     /// Why the message gets no more attempts, however many it has left.
     pub(crate) fn hopeless(envelope: &Envelope, failure: &Failure) -> Option<Reason> {
         // A caller that is told of the failure must not have its request succeed afterwards.
@@ -88,7 +100,10 @@ impl Policy {
         if failure.spared {
             return failure.wait.map_or(Fate::Back, Fate::Delay);
         }
-        let last = self.waits.last().filter(|_| self.hold);
+        let last = self
+            .waits
+            .last()
+            .filter(|_| self.hold || envelope.attempt() <= self.retries());
         match self.waits.get(envelope.attempt() as usize - 1).or(last) {
             Some(wait) => failure.wait.map_or(Fate::Wait(*wait), Fate::Delay),
             None => Fate::Dead(Reason::Exhausted),

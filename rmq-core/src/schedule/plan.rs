@@ -79,7 +79,7 @@ impl JobPlan {
                 .unwrap_or_else(|| origin.path.replace("::", "."));
             let service = config
                 .settings()
-                .name
+                .shared_name
                 .as_ref()
                 .map(|name| format!("{name}."));
             Queue::lasting(format!(

@@ -43,22 +43,23 @@ pub(crate) struct Runner {
     pub(super) services: Arc<Services>,
     /// The number of the last run; locked while the job runs.
     count: tokio::sync::Mutex<u64>,
-    alarm: OnceCell<Alarm>,
+    /// Shared by all jobs, and started by the first that needs it.
+    alarm: Arc<OnceCell<Alarm>>,
 }
 
 impl Runner {
-    pub(crate) fn new(plan: JobPlan, services: Arc<Services>) -> Arc<Self> {
-        let ((running, history, count, alarm), meters) =
-            (Default::default(), JobMeters::new(&plan.id));
-        Arc::new(Self {
+    pub(crate) fn all(plans: Vec<JobPlan>, services: &Arc<Services>) -> Vec<Arc<Self>> {
+        let alarm = Arc::<OnceCell<Alarm>>::default();
+        let runner = |plan: JobPlan| Self {
+            meters: JobMeters::new(&plan.id),
             plan,
-            running,
-            history,
-            meters,
-            services,
-            count,
-            alarm,
-        })
+            running: Gauge::default(),
+            history: Mutex::default(),
+            services: services.clone(),
+            count: 0.into(),
+            alarm: alarm.clone(),
+        };
+        plans.into_iter().map(runner).map(Arc::new).collect()
     }
 
     /// Follows the schedule until `stop`, which does not cut a run short.
@@ -251,11 +252,7 @@ mod tests {
             let _ = sender.send(start.elapsed().as_millis() / unit.as_millis());
             sleep(unit * if tick.count() == 2 { slow } else { 1 })
         }));
-        let config = Config::from_sources(&Sources {
-            env: Vec::new(),
-            ..Sources::of_process()
-        })
-        .unwrap();
+        let config = Config::from_sources(&Sources::default()).unwrap();
         // Nothing is sent, so this never connects, and the clock can be paused.
         let client = Client::new(config.settings().clone(), Arc::default())
             .await
@@ -264,7 +261,8 @@ mod tests {
         let states = Default::default();
         let plan = JobPlan::new(job, &config, &states, &mut Vec::new());
         let services = Services::new(states, rabbit, config, Vec::new());
-        let runner = tokio::spawn(Runner::new(plan, services).follow(CancellationToken::new()));
+        let runner = Runner::all(vec![plan], &services).remove(0);
+        let runner = tokio::spawn(runner.follow(CancellationToken::new()));
         let mut first = Vec::new();
         while first.len() < 4 {
             first.extend(starts.recv().await);

@@ -2,6 +2,8 @@
 
 pub(crate) mod backoff;
 pub(crate) mod clock;
+#[cfg(test)]
+pub(crate) mod judge;
 pub(crate) mod sync;
 pub(crate) mod text;
 pub(crate) mod threads;

@@ -17,6 +17,8 @@ use crate::client::{Outgoing, Packer, SendError, can_be_packed};
 
 /// Unconfirmed messages from one call. Packing needs more, to fill its batches.
 const WINDOW: usize = 1024;
+/// A message is in memory until its outcome has been read.
+const WINDOW_BYTES: usize = 32 << 20;
 
 /// The messages of a [`RabbitTemplate::convert_and_send_all`] that failed. The rest were sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,6 +83,7 @@ impl RabbitTemplate {
         let mut outcomes = Outcomes::default();
         let (mut in_line, mut intercepted) = (VecDeque::new(), FuturesUnordered::new());
         let window = if self.0.packed { 4 * WINDOW } else { WINDOW };
+        let mut bytes = 0;
         while let Some(first) = messages.next() {
             let mut indexes = outcomes.total..outcomes.total + 1;
             let outgoing = match first {
@@ -95,14 +98,17 @@ impl RabbitTemplate {
             match outgoing {
                 Err(error) => outcomes.note((indexes, Err(error))),
                 Ok(outgoing) if self.0.interceptors.is_empty() => {
-                    let is_batch = indexes.len() > 1;
+                    let (is_batch, start) = (indexes.len() > 1, bytes);
+                    bytes += outgoing.message.size();
                     match chain.submit(outgoing).await {
-                        Ok(outcome) => in_line.push_back((indexes, outcome)),
+                        Ok(outcome) => in_line.push_back((indexes, start, outcome)),
                         Err(error) => outcomes.note((indexes, Err(error))),
                     }
                     let oldest = outcomes.total.saturating_sub(window);
-                    while let Some((indexes, outcome)) =
-                        in_line.pop_front_if(|(indexes, _)| indexes.end <= oldest)
+                    while let Some((indexes, _, outcome)) =
+                        in_line.pop_front_if(|(indexes, start, _)| {
+                            indexes.end <= oldest || bytes - *start > WINDOW_BYTES
+                        })
                     {
                         outcomes.note((indexes, outcome.await));
                     }
@@ -127,7 +133,7 @@ impl RabbitTemplate {
                 }
             }
         }
-        for (indexes, outcome) in in_line {
+        for (indexes, _, outcome) in in_line {
             outcomes.note((indexes, outcome.await));
         }
         while let Some(outcome) = intercepted.next().await {

@@ -15,7 +15,6 @@ use crate::admin::sweep::{Action, Sweep, Watch};
 use crate::amqp::Properties;
 use crate::app::{App, RunningApp};
 use crate::client::{Outgoing, start_broker};
-use crate::config::Sources;
 use crate::error::Error;
 use crate::handler::{HandlerResult, State};
 use crate::listener::{Container, Listeners};
@@ -63,12 +62,9 @@ impl TestApp {
     /// The same, for a test that expects start-up to fail.
     pub async fn try_start(app: App) -> Result<Self, Error> {
         let broker = start_broker(Broker::builder().record_published()).await?;
-        let sources = Sources {
-            broker_url: Some(broker.url()),
-            ..Sources::of_process()
-        };
-        let app = app.set("rmq.http", "off");
-        let app = RunningApp::assemble(app.blueprint(sources)?).await?;
+        let mut app = app.set("rmq.http", "off");
+        app.sources.broker_url = Some(broker.url());
+        let app = RunningApp::assemble(app.blueprint()?).await?;
         app.service.start_listeners().await?;
         Ok(Self {
             app,
@@ -184,6 +180,7 @@ impl TestApp {
         let sweep = Sweep {
             client: self.app.service.services.rabbit.client(),
             queue,
+            foreign: None,
             wanted: &wanted,
             limit: None,
             watch: &watch,

@@ -19,8 +19,9 @@ use crate::topology::{Class, delay};
 const PATIENCE: u32 = 6;
 
 impl TestApp {
-    /// Waits until every call has finished and nothing is in flight or in the outbox. A batch that is not full is
-    /// handled at once; a message that waits for a retry, or for its `Ack`, goes on waiting.
+    /// Waits until every call has finished and nothing is in flight or in the outbox. A batch that
+    /// is not full is handled at once; a message that waits for a retry, or for its `Ack`, goes on
+    /// waiting.
     ///
     /// If that does not come about, it panics with a picture of the queues and the listeners.
     pub async fn settle(&self) {

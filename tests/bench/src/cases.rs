@@ -60,6 +60,15 @@ pub enum Shape {
     Topics(usize),
 }
 
+/// What `Bench.java` does.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Spring {
+    Consume,
+    Send,
+    Request,
+    FirstMessage,
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Work {
     Listener { concurrency: u16, handler: Handler },
@@ -78,6 +87,8 @@ pub enum Work {
     Load(Shape),
     Database(Engine, Transactional),
     TestKit,
+    FirstMessage,
+    Spring(Spring),
 }
 
 impl Work {
@@ -90,6 +101,8 @@ impl Work {
                 | LapinConsume { .. }
                 | Amqprs { .. }
                 | RustStream { .. }
+                | FirstMessage
+                | Spring(self::Spring::Consume | self::Spring::FirstMessage)
                 | Database(_, Transactional::ByHand | Transactional::Inbox)
         );
         let fills = matches!(self, Command(command) if command != self::Command::Export);
@@ -98,7 +111,7 @@ impl Work {
             fills
                 || matches!(
                     self,
-                    Send { .. } | SendAll | LapinPublish { .. } | Database(_, Transactional::Relay)
+                    Send { .. } | SendAll | Spring(self::Spring::Send) | LapinPublish { .. } | Database(_, Transactional::Relay)
                 ),
         )
     }
@@ -344,7 +357,7 @@ pub fn all() -> Vec<Case> {
         windows()
             .chain(bad_days())
             .chain(features())
-            .chain(databases()),
+            .chain(databases()).chain(spring()),
     );
     for size in [16, 250] {
         let brokers = [
@@ -495,6 +508,22 @@ fn features() -> impl Iterator<Item = Case> {
                 },
             ]
         })
+}
+
+fn spring() -> [Case; 4] {
+    let listener = Work::Listener { concurrency: 1, handler: Handler::Note };
+    let consumers = [
+        ("@RabbitListener", Work::Spring(Spring::Consume)),
+        ("@RabbitListener, tuned", Work::Spring(Spring::Consume)),
+        ("#[listener]", listener),
+    ];
+    let against = |title, count, theirs, ours| case(title, count, 250, &[("Spring Boot", Work::Spring(theirs)), ("rmq", ours)]);
+    [
+        case("beside Spring Boot: consume", 100_000, 250, &consumers),
+        against("beside Spring Boot: publish, 1,000 at once", 100_000, Spring::Send, Work::Send { at_once: 1000 }),
+        against("beside Spring Boot: request and reply", 5000, Spring::Request, Work::Request),
+        against("beside Spring Boot: start", 1, Spring::FirstMessage, Work::FirstMessage),
+    ]
 }
 
 fn databases() -> impl Iterator<Item = Case> {

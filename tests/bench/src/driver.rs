@@ -1,7 +1,7 @@
 //! Runs the contenders of each case in turn, round after round, and prints their medians.
 
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use lapin::Channel;
@@ -9,8 +9,9 @@ use lapin::options::QueueDeclareOptions;
 use lapin::types::{AMQPValue, FieldTable};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
+use tokio::sync::OnceCell;
 
-use crate::cases::{self, Case, Engine, Feature, Run, Work};
+use crate::cases::{self, Case, Engine, Feature, Run, Spring, Work};
 use crate::measure::{Measurement, QUEUE};
 use crate::{by_hand, distant, tls, with_rmq};
 
@@ -168,7 +169,11 @@ async fn turn(mut run: Run) -> Result<Measurement> {
             .current_dir(ROOT)
             .args(["run", "-q", "-p", "rmq-tests", "--bin", "kit_time"]);
     }
-    let printed = output(&mut command).await;
+    if let Work::Spring(work) = run.work {
+        command = spring(&run, work).await?;
+    }
+    let now = SystemTime::UNIX_EPOCH.elapsed()?.as_micros().to_string();
+    let printed = output(command.env("BENCH_SPAWNED", now)).await;
     if let Work::Database(engine, _) = run.work {
         database("stop", engine).await?;
     }
@@ -182,7 +187,8 @@ async fn turn(mut run: Run) -> Result<Measurement> {
         left = run.count;
     }
     for _ in (0..600).filter(|_| run.feature == Feature::Delay) {
-        left = declare(&channel).await?.message_count() as usize;
+        // A process that stops while it forwards a backlog of delayed messages may repeat a few.
+        left = expected.min(declare(&channel).await?.message_count() as usize);
         if left == expected {
             break;
         }
@@ -195,6 +201,22 @@ async fn turn(mut run: Run) -> Result<Measurement> {
     by_hand::delete(&channel, QUEUE).await?;
     drop(broker);
     Ok(measurement)
+}
+
+/// With confirms on, and for a tuned listener the same prefetch and acks as a tuned loop has.
+async fn spring(run: &Run, work: Spring) -> Result<Command> {
+    static BUILT: OnceCell<String> = OnceCell::const_new();
+    let script = format!("{ROOT}/.ci/spring");
+    BUILT.get_or_try_init(async || output(Command::new(&script).arg("build")).await).await?;
+    let mut command = Command::new(script);
+    command.args(["run", "4", "bench", &format!("{work:?}"), &run.count.to_string()]).envs([
+        ("SPRING_RABBITMQ_ADDRESSES", run.url.trim_end_matches("/%2f")),
+        ("SPRING_RABBITMQ_PUBLISHERCONFIRMTYPE", "correlated"),
+        ("SPRING_RABBITMQ_LISTENER_SIMPLE_PREFETCH", &run.prefetch().to_string()),
+        ("SPRING_RABBITMQ_LISTENER_SIMPLE_BATCHSIZE", if run.options.is_empty() { "1" } else { "512" }),
+        ("LOGGING_LEVEL_ROOT", "error"),
+    ]);
+    Ok(command)
 }
 
 async fn output(command: &mut Command) -> Result<String> {
@@ -220,12 +242,13 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 /// A Markdown table. A ratio is the median of the rounds' ratios, so drift between them cancels.
 fn print(case: &Case, results: &[Vec<Measurement>]) {
     type Column = (&'static str, fn(&Measurement) -> f64);
-    let columns: [Column; 7] = [
+    let columns: [Column; 8] = [
         ("messages/s", |m| m.per_second),
         ("in second 2", |m| m.in_second_two),
         ("CPU µs/message", |m| m.cpu_micros),
         ("p50 µs", |m| m.p50_micros),
         ("p99 µs", |m| m.p99_micros),
+        ("ms to the first message", |m| m.first_millis),
         ("peak MB", |m| m.peak_megabytes),
         ("threads", |m| m.threads),
     ];
@@ -250,7 +273,7 @@ fn print(case: &Case, results: &[Vec<Measurement>]) {
                 "{value:.*}",
                 usize::from(value < 100.0 && *heading != "threads")
             );
-            if index == 0 || ["peak MB", "threads"].contains(heading) {
+            if index == 0 || *heading == "threads" {
                 return value;
             }
             format!(

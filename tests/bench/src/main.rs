@@ -89,7 +89,8 @@ async fn contend(run: Run) -> Result<()> {
                 tokio::task::spawn_blocking(move || load::run(&run, shape)).await?
             }
             Work::Database(engine, what) => database::time(&run, engine, what).await,
-            Work::TestKit => anyhow::bail!("the test kit is timed in a debug build, by `kit_time`"),
+            Work::FirstMessage => with_rmq::first_message(&run).await,
+            Work::TestKit | Work::Spring(_) => anyhow::bail!("another program does that"),
         }
     });
     println!("{}", serde_json::to_string(&measured.await??)?);

@@ -54,6 +54,8 @@ pub struct Measurement {
     pub cpu_micros: f64,
     pub p50_micros: f64,
     pub p99_micros: f64,
+    /// From the start of the process until its first message is handled.
+    pub first_millis: f64,
     pub peak_megabytes: f64,
     pub threads: f64,
 }

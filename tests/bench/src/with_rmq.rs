@@ -1,7 +1,7 @@
 //! The contenders that use rmq, with its default settings.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -154,6 +154,17 @@ pub async fn listen(run: &Run, concurrency: u16, handler: Handler) -> Result<Mea
         retried.0.all().await?;
     }
     app.shutdown().await?;
+    Ok(measurement)
+}
+
+pub async fn first_message(run: &Run) -> Result<Measurement> {
+    let arrivals = Arc::new(Arrivals::expect(1));
+    let (app, handled) = tokio::join!(app(run).state(arrivals.clone()).register(note).start(), async {
+        arrivals.all().await.map(|_| SystemTime::UNIX_EPOCH.elapsed())
+    });
+    let spawned = Duration::from_micros(std::env::var("BENCH_SPAWNED")?.parse()?);
+    let measurement = Measurement { first_millis: (handled?? - spawned).as_secs_f64() * 1e3, ..Measurement::of_process()? };
+    app?.shutdown().await?;
     Ok(measurement)
 }
 

@@ -7,7 +7,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::client::Login;
-use crate::target::{base64, login_to};
+use crate::target::login_to;
 
 #[derive(Clone)]
 pub struct Api {
@@ -88,7 +88,7 @@ impl Api {
 
     pub async fn send(&self, request: &str, headers: &[(&str, &str)], body: &str) -> Response {
         let Login { user, password, .. } = &self.login;
-        let basic = format!("Basic {}", base64(format!("{user}:{password}").as_bytes()));
+        let basic = rmq_tests::basic_auth(user, password);
         let usual = [
             ("host", &*self.addr),
             ("authorization", &basic),

@@ -60,6 +60,14 @@ async fn main() -> Result<(), rmq_core::Error> {
     match std::env::args().nth(1).as_deref() {
         Some("singleton") => App::new().register(beat).run().await,
         Some("cron") => App::new().register(chime).run().await,
+        Some("crons") => {
+            let job = |id| {
+                Job::new(|| async { println!("tick") })
+                    .id(id)
+                    .cron("*/2 * * * * *")
+            };
+            (0..8).map(job).fold(App::new(), App::register).run().await
+        }
         Some("own-subscriber") => {
             tracing_subscriber::fmt().init();
             App::new().register(obey).run().await

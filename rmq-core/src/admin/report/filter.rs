@@ -14,6 +14,7 @@ pub(crate) struct Filter {
     pub(crate) search: Option<String>,
     pub(crate) reason: Option<String>,
     pub(crate) group: Option<String>,
+    pub(crate) routing_key: Option<String>,
     /// Any of these message ids.
     pub(crate) ids: Vec<String>,
     /// A letter that does not say when it was parked meets neither bound.
@@ -32,6 +33,10 @@ impl Filter {
         };
         (self.ids.is_empty() || self.ids.iter().any(|wanted| Some(wanted.as_str()) == id))
             && self.reason.iter().all(|reason| reason == letter.reason())
+            && self
+                .routing_key
+                .iter()
+                .all(|key| key == letter.routing_key())
             && self.error.iter().all(|part| has(letter.error(), part))
             && self.group.iter().all(|group| *group == group_of(letter))
             && (self.parked_by).is_none_or(|by| letter.failed_at().is_some_and(|at| at <= by))

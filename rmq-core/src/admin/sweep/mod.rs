@@ -74,6 +74,8 @@ pub(crate) struct Sweep<'a> {
     pub(crate) client: &'a Client,
     /// The work queue, whose dead queue is swept.
     pub(crate) queue: &'a str,
+    /// The dead queue, if it is another program's and has another name.
+    pub(crate) foreign: Option<&'a str>,
     pub(crate) wanted: &'a (dyn Fn(&DeadLetter) -> bool + Sync),
     /// The most letters to act on.
     pub(crate) limit: Option<u64>,
@@ -94,7 +96,10 @@ impl Sweep<'_> {
     }
 
     async fn open(&self, replay: Option<(&str, Option<NonZeroU32>)>) -> Result<Pass, SweepError> {
-        let (dead, consuming) = (dead_queue_name(self.queue), &self.client.consuming);
+        let dead = self
+            .foreign
+            .map_or_else(|| dead_queue_name(self.queue), String::from);
+        let consuming = &self.client.consuming;
         check_short("name of the dead queue", &dead).map_err(SweepError::Failed)?;
         let Ok(Some(link)) = timeout(self.client.settings.connect_timeout, consuming.link()).await
         else {
@@ -120,14 +125,18 @@ impl Sweep<'_> {
         let (mut room, mut due) = (self.limit.unwrap_or(u64::MAX), Instant::now());
         let mut unsendable = None;
         self.note(pass, 0, 0);
-        'pages: while room > 0 && !self.watch.stop.is_cancelled() {
+        'pages: while (room > 0 || self.foreign.is_some()) && !self.watch.stop.is_cancelled() {
             let before = pass.read;
-            let Some(mut page) = pass.next().await? else {
+            let Some(page) = pass.next().await? else {
                 break;
             };
-            page.retain(|held| (self.wanted)(&held.letter));
-            page.truncate(room.try_into().unwrap_or(usize::MAX));
-            room -= page.len() as u64;
+            let is_wanted = |held: &mut Held| {
+                let is_wanted = room > 0 && (self.wanted)(&held.letter);
+                room -= u64::from(is_wanted);
+                is_wanted
+            };
+            let mut kept = page;
+            let page: Vec<_> = kept.extract_if(.., is_wanted).collect();
             for letters in page.chunks(step) {
                 if let Some(rate) = rate {
                     self.watch.stop.run_until_cancelled(sleep_until(due)).await;
@@ -150,6 +159,12 @@ impl Sweep<'_> {
                     }
                 }
             }
+            #[cfg(any(feature = "cli", feature = "http"))]
+            if let Action::Look(_) = action {
+                kept.extend(page);
+                kept.sort_by_key(|held| held.tag);
+            }
+            self.renew(pass, kept).await?;
             self.note(pass, pass.read, 0);
         }
         unsendable.map_or(Ok(()), |error| {
@@ -195,6 +210,29 @@ impl Sweep<'_> {
         }
         pass.remove(&tags).await?;
         Ok((tags.len(), errors))
+    }
+
+    /// Each look counts towards a quorum queue's delivery limit, and another program's may have one
+    /// of 20. So there a letter that was looked at before is sent to the queue anew.
+    async fn renew(&self, pass: &mut Pass, mut kept: Vec<Held>) -> Result<(), SweepError> {
+        let Some(queue) = self.foreign else {
+            return Ok(());
+        };
+        kept.retain(|held| held.letter.message().attempt(names::DELIVERY_COUNT) > 1);
+        let send = |held: &Held| {
+            let (message, mut table) =
+                (held.letter.message().clone(), held.letter.message().table());
+            table.remove(names::DELIVERY_COUNT);
+            table.remove(names::CC);
+            let copy = Outgoing::new("".into(), queue.into(), message.for_another_sender(&table));
+            self.client.publisher.publish(copy)
+        };
+        let sent = kept.iter().zip(join_all(kept.iter().map(send)).await);
+        let tags: Vec<_> = sent
+            .filter(|(_, sent)| sent.is_ok())
+            .map(|(held, _)| held.tag)
+            .collect();
+        Ok(pass.remove(&tags).await?)
     }
 
     fn note(&self, pass: &Pass, read: u64, more_done: usize) {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use crate::config::key::{self, Segment};
 use crate::config::section::{Member, Section};
 
-type Children<'a> = BTreeMap<String, Vec<Member<'a>>>;
+pub(super) type Children<'a> = BTreeMap<String, Vec<Member<'a>>>;
 
 /// Keys that match no field keep their names, for `deny_unknown_fields` to find.
 pub(super) fn of_struct<'a>(section: &Section<'a>, fields: &[&str]) -> Children<'a> {
@@ -63,7 +63,7 @@ pub(super) fn of_map<'a>(section: &Section<'a>, is_dotted: bool) -> Children<'a>
         children.entry(name).or_default().push(below);
     }
     for members in children.values_mut() {
-        members.sort_by_key(|member| member.entry.id);
+        members.sort_by_key(|member| member.id);
     }
     children
 }
@@ -75,6 +75,6 @@ fn longest_match<'n, 'a>(
 ) -> Option<(&'n str, Member<'a>)> {
     names
         .iter()
-        .filter_map(|(name, path)| Some((*name, member.enter_path(path)?)))
+        .filter_map(|(name, path)| Some((*name, member.enter(path)?)))
         .min_by_key(|(_, below)| below.rest.len())
 }

@@ -2,19 +2,23 @@
 //!
 //! A node is a section, or a piece of text: an item of a comma-separated list, or a map's key.
 
+#![allow(clippy::result_large_err, reason = "the error is figment's")]
+
 use std::any::type_name;
+use std::iter::from_fn;
 
-use serde::de::value::{MapAccessDeserializer, SeqDeserializer};
-use serde::de::{DeserializeSeed, Deserializer, Error as _, IntoDeserializer, Visitor};
+use figment::value::Value;
+use figment::{Error, Result};
+use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
+use serde::de::{Deserializer, IntoDeserializer, MapAccess, Visitor};
 
-use super::access::{Entries, Items};
-use super::error::Error;
-use super::{Binding, boolean, children};
-use crate::config::duration;
-use crate::config::entry::Value;
+use super::{Binding, children, complete, expected, not_set};
+use crate::config::layer::Kind;
+use crate::config::placeholder::Expansion;
 use crate::config::section::{Member, Section};
-use crate::config::{key, placeholder};
+use crate::config::{duration, key};
 
+#[derive(Clone)]
 pub(super) struct Node<'b, 'a> {
     binding: &'b Binding<'b, 'a>,
     section: Section<'a>,
@@ -24,7 +28,8 @@ pub(super) struct Node<'b, 'a> {
 }
 
 impl<'b, 'a> Node<'b, 'a> {
-    pub(super) fn new(binding: &'b Binding<'b, 'a>, section: Section<'a>) -> Self {
+    pub(super) fn enter(binding: &'b Binding<'b, 'a>, section: Section<'a>) -> Self {
+        binding.place.replace(section.clone());
         Node {
             binding,
             section,
@@ -33,32 +38,25 @@ impl<'b, 'a> Node<'b, 'a> {
         }
     }
 
-    pub(super) fn read<'de, S: DeserializeSeed<'de>>(&self, seed: S) -> Result<S::Value, Error> {
-        seed.deserialize(self).map_err(|error| {
-            let entries = self.section.members.iter().map(|m| m.entry);
-            let values = entries.filter_map(|e| placeholder::value(self.binding.root, e).ok());
-            error.place(&self.section, values.chain(self.piece.clone()))
-        })
-    }
-
-    pub(super) fn piece(&self, text: &str) -> Self {
+    fn piece(&self, text: &str) -> Self {
         Node {
-            piece: Some(text.to_owned()),
-            ..Node::new(self.binding, self.section.clone())
+            piece: Some(text.into()),
+            ..self.clone()
         }
     }
 
-    fn text(&self) -> Result<String, Error> {
+    fn text(&self) -> Result<String> {
         if let Some(piece) = &self.piece {
             return Ok(piece.clone());
         }
         self.note_keys_below(|_| true);
-        match self.section.leaf()? {
-            Some(entry) => Ok(placeholder::value(self.binding.root, entry)?),
-            None if self.section.has_children() => Err(Error::Reason(
-                "expected a single value, not a list or a section".to_owned(),
-            )),
-            None => Err(Error::not_set(&self.section.key)),
+        let value = Expansion::new(self.binding.root).value(&self.section);
+        match value.map_err(complete)?.filter(|_| self.has_own_value()) {
+            Some(text) => Ok(text),
+            None if self.section.has_children() => {
+                Err(expected("a single value, not a list or a section"))
+            }
+            None => Err(complete(not_set(&self.section.key))),
         }
     }
 
@@ -69,250 +67,206 @@ impl<'b, 'a> Node<'b, 'a> {
             if let Some(map) = self.map {
                 self.binding.dotted_maps.borrow_mut().insert(map);
             } else if member.entry.is_variable() && !self.has_own_value() {
-                self.binding.strays.borrow_mut().insert(member.entry.id);
+                self.binding.strays.borrow_mut().insert(member.id);
             }
         }
     }
 
     fn has_own_value(&self) -> bool {
-        self.piece.is_some() || self.section.members.iter().any(|m| m.rest.is_empty())
+        self.piece.is_some() || self.section.value().any(|m| m.rest.is_empty())
     }
 
     /// Whether this is a value rather than a section or a list.
     fn is_text(&self) -> bool {
-        self.piece.is_some() || (self.has_own_value() && !self.section.has_children())
+        let is_named = |m: &Member| !m.rest.is_empty() && m.position().is_none();
+        let is_section = self.section.any(|m| is_named(m) && !m.entry.is_variable());
+        self.piece.is_some() || (self.has_own_value() && !is_section)
     }
 
-    fn is_absent(&self) -> Result<bool, Error> {
-        let is_blank = self.is_text() && self.section.members.iter().all(|m| m.rest.is_empty());
+    fn is_absent(&self) -> Result<bool> {
+        let is_blank = self.is_text() && !self.section.any(|m| !m.rest.is_empty());
         Ok(!self.section.is_set() || (is_blank && self.text()?.is_empty()))
     }
 
-    fn parse<T>(&self, parse: impl Fn(&str) -> Option<T>, expected: &str) -> Result<T, Error> {
-        parse(self.text()?.trim()).ok_or_else(|| Error::Reason(format!("expected {expected}")))
+    fn parse<T>(&self, parse: impl Fn(&str) -> Option<T>, what: &str) -> Result<T> {
+        parse(self.text()?.trim()).ok_or_else(|| expected(what))
     }
 
-    fn entries(
+    /// Serde's errors are about the last child that it was given, or after those about this.
+    fn each<T>(&self, children: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+        children.into_iter().chain(from_fn(|| {
+            self.binding.place.replace(self.section.clone());
+            None
+        }))
+    }
+
+    fn entries<'de>(
         &self,
-        children: impl IntoIterator<Item = (String, Vec<Member<'a>>)>,
+        children: children::Children<'a>,
         map: Option<&'static str>,
-    ) -> Result<Entries<'b, 'a>, Error> {
-        let mut nodes = Vec::new();
-        for (name, members) in children {
-            let mut node = Node::new(self.binding, self.section.child(&name, members));
-            node.map = map;
-            // A field that YAML leaves empty takes its default.
-            if map.is_some() || node.section.is_set() {
-                nodes.push((name, node));
-            }
+    ) -> Result<impl MapAccess<'de, Error = Error>> {
+        let children = children
+            .into_iter()
+            .map(|(name, members)| (self.section.child(&name, members), name));
+        // A field that YAML leaves empty takes its default.
+        let children: Vec<_> = children
+            .filter(|(child, _)| map.is_some() || child.is_set())
+            .collect();
+        if children.is_empty() && self.is_text() && !self.is_absent()? {
+            return Err(expected("a section with keys, not a single value"));
         }
-        if nodes.is_empty() && self.is_text() && !self.is_absent()? {
-            let reason = "expected a section with keys, not a single value";
-            return Err(Error::Reason(reason.to_owned()));
-        }
-        Ok(Entries::new(nodes))
+        Ok(MapDeserializer::new(self.each(children).map(
+            move |(child, name)| {
+                let node = Node {
+                    map,
+                    ..Node::enter(self.binding, child)
+                };
+                (node.piece(&name), node)
+            },
+        )))
     }
 
-    fn visit_untyped<'de, V: Visitor<'de>>(&self, visitor: V) -> Result<V::Value, Error> {
-        let value = self.section.leaf()?.map(|entry| &entry.value);
+    /// Only text that prints back the same is a number, so `007` and `1.50` stay as they are.
+    fn untyped(&self) -> Result<Value> {
         let text = self.text()?;
-        // Only text that prints back the same is a number, so `007` and `1.50` stay as they are.
-        fn exactly<T: std::str::FromStr + ToString>(text: &str) -> Option<T> {
-            text.parse().ok().filter(|n: &T| n.to_string() == text)
-        }
-        if self.piece.is_some() || matches!(value, Some(Value::Quoted(_))) {
-            visitor.visit_string(text)
-        } else if let Some(flag) = exactly(&text) {
-            visitor.visit_bool(flag)
-        } else if let Some(number) = exactly(&text) {
-            visitor.visit_u64(number)
-        } else if let Some(number) = exactly(&text) {
-            visitor.visit_i64(number)
-        } else if let Ok(number) = text.parse::<f64>()
-            && number.is_finite()
-            && format!("{number:?}") == text
-        {
-            visitor.visit_f64(number)
-        } else {
-            visitor.visit_string(text)
-        }
+        let is_quoted =
+            self.piece.is_some() || self.section.value().any(|m| m.entry.kind == Kind::Quoted);
+        let typed = serde_json::from_str(&text).ok().filter(|value: &Value| {
+            let is_scalar = matches!(value, Value::Bool(..) | Value::Num(..));
+            is_scalar && !is_quoted && serde_json::to_string(value).is_ok_and(|again| again == text)
+        });
+        Ok(typed.unwrap_or(text.into()))
+    }
+}
+
+impl<'de> IntoDeserializer<'de, Error> for Node<'_, '_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
     }
 }
 
 macro_rules! whole_numbers {
-    ($($deserialize:ident $visit:ident $type:ty,)*) => {$(
-        fn $deserialize<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-            let expected = format!("a whole number from {} to {}", <$type>::MIN, <$type>::MAX);
+    ($($deserialize:ident $type:ty),*) => {$(
+        fn $deserialize<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+            let what = format!("a whole number from {} to {}", <$type>::MIN, <$type>::MAX);
             let parse = |text: &str| match text.strip_prefix("0x") {
                 Some(digits) => <$type>::from_str_radix(digits, 16).ok(),
                 None => text.parse().ok(),
             };
-            visitor.$visit(self.parse(parse, &expected)?)
+            Value::from(self.parse(parse, &what)?).deserialize_any(visitor)
         }
     )*};
 }
 
 macro_rules! forward {
-    ($($deserialize:ident($($ignored:ty),*) => $to:ident,)*) => {$(
-        fn $deserialize<V: Visitor<'de>>(self, $(_: $ignored,)* v: V) -> Result<V::Value, Error> {
-            self.$to(v)
+    ($($($deserialize:ident($($ignored:ty),*))|* => |$node:pat_param, $visitor:ident| $how:expr;)*) => {$($(
+        fn $deserialize<V: Visitor<'de>>(self, $(_: $ignored,)* $visitor: V) -> Result<V::Value> {
+            let $node = self;
+            $how
         }
-    )*};
+    )*)*};
 }
 
-impl<'de> Deserializer<'de> for &Node<'_, '_> {
+impl<'de> Deserializer<'de> for Node<'_, '_> {
     type Error = Error;
 
     whole_numbers! {
-        deserialize_u8 visit_u8 u8,
-        deserialize_u16 visit_u16 u16,
-        deserialize_u32 visit_u32 u32,
-        deserialize_u64 visit_u64 u64,
-        deserialize_u128 visit_u128 u128,
-        deserialize_i8 visit_i8 i8,
-        deserialize_i16 visit_i16 i16,
-        deserialize_i32 visit_i32 i32,
-        deserialize_i64 visit_i64 i64,
-        deserialize_i128 visit_i128 i128,
+        deserialize_u8 u8, deserialize_u16 u16, deserialize_u32 u32, deserialize_u64 u64,
+        deserialize_i8 i8, deserialize_i16 i16, deserialize_i32 i32, deserialize_i64 i64,
+        deserialize_u128 u128, deserialize_i128 i128
     }
 
     forward! {
-        deserialize_f32() => deserialize_f64,
-        deserialize_char() => deserialize_string,
-        deserialize_str() => deserialize_string,
-        deserialize_bytes() => deserialize_string,
-        deserialize_byte_buf() => deserialize_string,
-        deserialize_identifier() => deserialize_string,
-        deserialize_ignored_any() => deserialize_unit,
-        deserialize_unit_struct(&'static str) => deserialize_unit,
-        deserialize_tuple(usize) => deserialize_seq,
-        deserialize_tuple_struct(&'static str, usize) => deserialize_seq,
+        deserialize_char() | deserialize_str() | deserialize_string() | deserialize_identifier()
+            | deserialize_bytes() | deserialize_byte_buf() => |node, v| v.visit_string(node.text()?);
+        deserialize_f32() | deserialize_f64()
+            => |node, v| v.visit_f64(node.parse(|text| text.parse().ok(), "a number, such as 1.5")?);
+        deserialize_bool()
+            => |node, v| v.visit_bool(node.parse(|t| Value::from(t).to_bool_lossy(), "true or false")?);
+        deserialize_unit() | deserialize_ignored_any() | deserialize_unit_struct(&'static str)
+            => |_, v| v.visit_unit();
+        deserialize_tuple(usize) | deserialize_tuple_struct(&'static str, usize)
+            => |node, v| node.deserialize_seq(v);
+        deserialize_newtype_struct(&'static str) => |node, v| v.visit_newtype_struct(node);
+        deserialize_option() => |node, v| if node.is_absent()? { v.visit_none() } else { v.visit_some(node) };
     }
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let is_item = |m: &Member| {
-            let first = m.rest.first();
-            first.is_some_and(|first| first.is_index || m.entry.is_variable())
+            m.rest
+                .first()
+                .is_some_and(|s| s.is_index || m.entry.is_variable())
         };
-        let is_list = self
-            .section
-            .value_only()
-            .members
-            .last()
-            .is_some_and(is_item);
         if self.section.members.is_empty() {
-            Err(Error::not_set(&self.section.key))
+            Err(complete(not_set(&self.section.key)))
         } else if self.piece.is_none() && !self.section.is_set() {
             visitor.visit_unit()
-        } else if self.piece.is_none() && is_list {
+        } else if self.piece.is_none() && self.section.value().any(is_item) {
             self.deserialize_seq(visitor)
-        } else if self.is_text() {
-            self.visit_untyped(visitor)
+        } else if self.is_text() && (self.piece.is_some() || !self.section.value().has_children()) {
+            self.untyped()?.deserialize_any(visitor)
         } else {
             self.deserialize_map(visitor)
         }
     }
 
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_bool(self.parse(boolean, "true or false")?)
-    }
-
-    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_f64(self.parse(|text| text.parse().ok(), "a number, such as 1.5")?)
-    }
-
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_string(self.text()?)
-    }
-
-    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_unit()
-    }
-
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.is_absent()? {
-            visitor.visit_none()
-        } else {
-            visitor.visit_some(self)
-        }
-    }
-
-    fn deserialize_newtype_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        visitor: V,
-    ) -> Result<V::Value, Error> {
-        visitor.visit_newtype_struct(self)
-    }
-
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         self.note_keys_below(|member| member.position().is_none());
-        let nodes: Vec<_> = match self.section.items()? {
-            Some(items) => {
-                let node = |item| Node::new(self.binding, item);
-                items.into_iter().map(node).collect()
-            }
-            None if !self.has_own_value() && self.section.has_children() => {
-                return Err(Error::Reason("expected a list, not a section".to_owned()));
-            }
-            None => {
-                let text = self.text()?;
-                let items = text.split(',').map(str::trim).filter(|i| !i.is_empty());
-                items.map(|item| self.piece(item)).collect()
-            }
-        };
-        let count = nodes.len();
-        let mut items = Items(nodes.into_iter());
-        let value = visitor.visit_seq(&mut items)?;
-        match items.0.len() {
-            0 => Ok(value),
-            left => Err(Error::Reason(format!("expected {} items", count - left))),
+        if let Some(items) = self.section.items().map_err(complete)? {
+            let nodes = self.each(items).map(|item| Node::enter(self.binding, item));
+            return SeqDeserializer::new(nodes).deserialize_any(visitor);
+        } else if !self.has_own_value() && self.section.has_children() {
+            return Err(expected("a list, not a section"));
         }
+        let text = self.text()?;
+        let items = text
+            .split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty());
+        SeqDeserializer::new(items.map(|item| self.piece(item))).deserialize_any(visitor)
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let map = type_name::<V::Value>();
         let is_dotted = self.binding.dotted_maps.borrow().contains(map);
-        let children = children::of_map(&self.section, is_dotted);
-        visitor.visit_map(self.entries(children, Some(map))?)
+        visitor.visit_map(self.entries(children::of_map(&self.section, is_dotted), Some(map))?)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
         self,
-        name: &'static str,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Error> {
+        name: &str,
+        fields: &[&str],
+        v: V,
+    ) -> Result<V::Value> {
         let children = children::of_struct(&self.section, fields);
         if name == "Duration" && fields == ["secs", "nanos"] && !children.contains_key("secs") {
-            let expected = format!("a duration; {}", duration::EXPECTED);
-            let duration = self.parse(duration::parse, &expected)?;
-            let parts = [duration.as_secs(), duration.subsec_nanos().into()];
-            return visitor.visit_seq(SeqDeserializer::new(parts.into_iter()));
+            let duration = self.parse(
+                duration::parse,
+                &format!("a duration; {}", duration::EXPECTED),
+            )?;
+            return Value::serialize(duration)?.deserialize_any(v);
         }
-        visitor.visit_map(self.entries(children, None)?)
+        v.visit_map(self.entries(children, None)?)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        variants: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Error> {
-        let unknown = || Error::unknown_variant("", variants);
-        let children = children::of_struct(&self.section, variants);
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, names: &[&str], v: V) -> Result<V::Value> {
+        let children = children::of_struct(&self.section, names);
         if self.has_own_value() || children.is_empty() {
             let text = self.text()?;
-            let (text, folded) = (text.trim(), key::fold(text.trim()));
-            let exact = variants.iter().find(|variant| **variant == text);
-            let relaxed = || variants.iter().find(|v| key::fold(v) == folded);
+            let exact = names.iter().find(|name| **name == text.trim());
+            let relaxed = || {
+                names
+                    .iter()
+                    .find(|name| key::fold(name) == key::fold(text.trim()))
+            };
             // An unknown name is passed on, since the enum may have a `#[serde(other)]`.
-            let variant = exact.or_else(relaxed).copied().unwrap_or(text);
-            return visitor.visit_enum(variant.into_deserializer());
+            let name = exact.or_else(relaxed).copied().unwrap_or(text.trim());
+            return Value::from(name).deserialize_enum("", &[], v);
+        } else if children.len() > 1 {
+            return Err(expected(format!("one of {}", names.join(", "))));
         }
-        if children.len() > 1 {
-            return Err(unknown());
-        }
-        visitor.visit_enum(MapAccessDeserializer::new(self.entries(children, None)?))
+        v.visit_enum(MapAccessDeserializer::new(self.entries(children, None)?))
     }
 }

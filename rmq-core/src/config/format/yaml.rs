@@ -1,192 +1,204 @@
-//! Flattens YAML, with its documents, aliases and `<<` merges.
+//! YAML with its documents, aliases and `<<` merges, as leniently as Spring reads it.
 //!
 //! It reads the parser's events, in which `007` is still the text that was written.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use saphyr_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+use figment::value::{Dict, Value};
+use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, Span, Tag};
 
-use super::{Budget, MAX_DEPTH, Pair, check_key, empty_list};
-use crate::config::entry::Value;
-use crate::config::key::{self, Segment};
+use crate::config::layer::{Kind, MAX_DEPTH, MAX_VALUES};
 
 const QUOTE_IT: &str = "put a value that starts with a symbol in quotes";
+const MAX_EXPANDED_BYTES: usize = 4 << 20;
+/// Each mend reads the text again. This is the most that they may read together.
+const MAX_MENDING_BYTES: usize = 16 << 20;
+/// Stands in for the first `@` of Maven's `@name@`, with which no YAML value may begin.
+const MAVEN: &str = "\u{e000}";
 
-pub(super) fn parse(text: &str) -> Result<Vec<Vec<Pair>>, String> {
+pub(super) fn parse(text: &str) -> Result<Vec<Dict>, String> {
+    let (mut text, mut read) = (text.to_owned(), 0);
+    while let Some(error) = Parser::new_from_str(&text).find_map(Result::err) {
+        read += text.len();
+        if read > MAX_MENDING_BYTES || mend(&mut text, &error).is_none() {
+            let problem = match error.info() {
+                // The parser's message quotes the character.
+                info if info.starts_with("unexpected character") => {
+                    format!("unexpected character; {QUOTE_IT}")
+                }
+                info if info.contains("anchor") => format!("{info}; {QUOTE_IT}"),
+                info => info.to_owned(),
+            };
+            return Err(format!("line {}: {problem}", error.marker().line()));
+        }
+    }
     let mut reader = Reader {
-        parser: Parser::new_from_str(text),
+        events: Box::new(Parser::new_from_str(&text).map_while(Result::ok)),
+        lines: text.lines().collect(),
         line: 1,
         anchors: HashMap::new(),
-        budget: Budget::default(),
+        size: (0, 0),
     };
     let documents = reader.documents();
     documents.map_err(|problem| format!("line {}: {problem}", reader.line))
 }
 
+/// Rewrites what Spring reads and YAML forbids: a value that Maven would have filled in, and a
+/// line that goes on too far left inside brackets or quotes.
+fn mend(text: &mut String, error: &ScanError) -> Option<()> {
+    let start: usize = text
+        .split_inclusive('\n')
+        .take(error.marker().line() - 1)
+        .map(str::len)
+        .sum();
+    let at = start + text[start..].char_indices().nth(error.marker().col())?.0;
+    let (indent, (first, rest)) = (" ".repeat(4 * MAX_DEPTH), text[at..].split_at_checked(1)?);
+    match error.info() {
+        "invalid indentation" | "invalid indentation in flow construct" => {
+            text.insert_str(start, &indent)
+        }
+        "invalid indentation in quoted scalar" => {
+            let quoted = rest[..rest.find(first)?].to_owned();
+            let indented = quoted
+                .contains('\n')
+                .then(|| quoted.replace('\n', &format!("\n{indent}")))?;
+            text.replace_range(at + 1..at + 1 + quoted.len(), &indented);
+        }
+        _ => {
+            let after = rest.trim_start_matches(|c: char| c.is_alphanumeric() || "._-".contains(c));
+            (first == "@" && after.starts_with('@')).then(|| text.replace_range(at..=at, MAVEN))?;
+        }
+    }
+    Some(())
+}
+
 struct Reader<'t> {
-    parser: Parser<'t, StrInput<'t>>,
+    events: Box<dyn Iterator<Item = (Event<'t>, Span)> + 't>,
+    lines: Vec<&'t str>,
     line: usize,
-    /// What each anchor stands for, with keys relative to it.
-    anchors: HashMap<usize, Vec<Pair>>,
-    budget: Budget,
+    anchors: HashMap<usize, (Value, (usize, usize))>,
+    /// The values and bytes so far, so that aliases cannot blow a small file up.
+    size: (usize, usize),
 }
 
 impl<'t> Reader<'t> {
-    fn next(&mut self) -> Result<Event<'t>, String> {
-        match self.parser.next_event() {
-            None => Ok(Event::StreamEnd),
-            Some(Ok((event, span))) => {
-                self.line = span.start.line();
-                Ok(event)
-            }
-            Some(Err(error)) => {
-                self.line = error.marker().line();
-                Err(match error.info() {
-                    // The parser's message quotes the character.
-                    info if info.starts_with("unexpected character") => {
-                        format!("unexpected character; {QUOTE_IT}")
-                    }
-                    info if info.contains("anchor") => format!("{info}; {QUOTE_IT}"),
-                    info => info.to_owned(),
-                })
-            }
-        }
+    fn next(&mut self) -> Event<'t> {
+        let (event, span) = self.events.next().unzip();
+        self.line = span.map_or(self.line, |span| span.start.line());
+        event.unwrap_or(Event::StreamEnd)
     }
 
-    fn documents(&mut self) -> Result<Vec<Vec<Pair>>, String> {
+    fn documents(&mut self) -> Result<Vec<Dict>, String> {
         let mut documents = Vec::new();
         loop {
-            match self.next()? {
+            match self.next() {
                 Event::StreamEnd => return Ok(documents),
                 Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {}
-                Event::Scalar(text, style, ..) if scalar(&text, style) == Value::Empty => {}
+                Event::Scalar(text, ..) if is_null(&text) => {}
                 event @ Event::MappingStart(..) => {
-                    let mut pairs = self.node(event, &[], 0)?;
-                    pairs.retain(|(path, _)| !path.is_empty());
-                    documents.push(pairs);
+                    documents.extend(self.node(event, 0)?.into_dict())
                 }
                 _ => return Err("expected `key: value`, with a space after the colon".to_owned()),
             }
         }
     }
 
-    /// Reads the node that starts with `event`. `depth` is apart from `path`, as merges add no key.
-    fn node(&mut self, event: Event, path: &[Segment], depth: usize) -> Result<Vec<Pair>, String> {
-        check_key(path)?;
-        if depth > MAX_DEPTH {
-            return Err(format!("nested more than {MAX_DEPTH} levels deep"));
-        }
-        let (anchor, pairs) = match event {
-            Event::Scalar(text, style, anchor, tag) => {
-                let value = match tag.as_deref() {
-                    // Unquoted, `!secret` and `&secret` are a tag and an anchor on nothing.
-                    Some(tag) if !Tag::is_yaml_core_schema(tag) => return Err(unreadable(path)),
-                    None if anchor != 0 && text.is_empty() && style == ScalarStyle::Plain => {
-                        return Err(unreadable(path));
-                    }
-                    Some(tag) if tag.suffix == "str" => Value::Quoted(text.into_owned()),
-                    _ => scalar(&text, style),
-                };
-                (anchor, vec![self.budget.pair(path.to_vec(), value)?])
+    /// Reads the node that starts with `event`.
+    fn node(&mut self, event: Event, depth: usize) -> Result<Value, String> {
+        let before = self.size;
+        let (anchor, value, (values, bytes)) = match event {
+            _ if depth > MAX_DEPTH => {
+                return Err(format!("nested more than {MAX_DEPTH} levels deep"));
             }
-            Event::SequenceStart(anchor, _) => (anchor, self.sequence(path, depth)?),
-            Event::MappingStart(anchor, _) => (anchor, self.mapping(path, depth)?),
-            Event::Alias(anchor) => (0, self.alias(anchor, path)?),
+            Event::Scalar(text, style, anchor, tag) => {
+                let is_plain = style == ScalarStyle::Plain;
+                // Unquoted, `!secret` and `&secret` are a tag and an anchor on nothing.
+                let is_lone_anchor = anchor != 0 && is_plain && text.is_empty();
+                if tag
+                    .as_deref()
+                    .map_or(is_lone_anchor, |tag| !Tag::is_yaml_core_schema(tag))
+                {
+                    return Err(format!("a value starts with `!` or `&`; {QUOTE_IT}"));
+                }
+                let is_plain = is_plain && tag.is_none_or(|tag| tag.suffix != "str");
+                (anchor, self.scalar(&text, is_plain), (1, text.len()))
+            }
+            Event::SequenceStart(anchor, _) => {
+                let mut items = Vec::new();
+                while let Some(event) = Some(self.next()).filter(|e| *e != Event::SequenceEnd) {
+                    items.push(self.node(event, depth + 1)?);
+                }
+                let is_empty = items.is_empty();
+                (anchor, items.into(), (is_empty.into(), 0))
+            }
+            Event::MappingStart(anchor, _) => (anchor, self.mapping(depth)?.into(), (1, 0)),
+            Event::Alias(anchor) => {
+                let (value, size) = self
+                    .anchors
+                    .get(&anchor)
+                    .ok_or("an alias refers to the node that it is in")?;
+                (0, value.clone(), *size)
+            }
             _ => return Err("expected a value".to_owned()),
         };
-        if anchor != 0 {
-            let relative = |(full, value): &Pair| (full[path.len()..].to_vec(), value.clone());
-            let relative = pairs.iter().map(relative).collect();
-            self.anchors.insert(anchor, relative);
+        self.size = (self.size.0 + values, self.size.1 + bytes);
+        if self.size.0 > 2 * MAX_VALUES || self.size.1 > MAX_EXPANDED_BYTES {
+            return Err(format!(
+                "more than {MAX_VALUES} values, or 4 MiB, with aliases expanded"
+            ));
+        } else if anchor != 0 {
+            let size = (self.size.0 - before.0, self.size.1 - before.1);
+            self.anchors.insert(anchor, (value.clone(), size));
         }
-        Ok(pairs)
+        Ok(value)
     }
 
-    fn alias(&mut self, anchor: usize, path: &[Segment]) -> Result<Vec<Pair>, String> {
-        let pairs = self.anchors.get(&anchor);
-        let pairs = pairs.ok_or("an alias refers to the node that it is in")?;
-        let copy = |(rest, value): &Pair| self.budget.pair([path, rest].concat(), value.clone());
-        pairs.iter().map(copy).collect()
+    fn scalar(&self, text: &str, is_plain: bool) -> Value {
+        let line = self
+            .lines
+            .get(self.line - 1)
+            .and_then(|line| line.split_once(": #"));
+        match text
+            .strip_prefix(MAVEN)
+            .and_then(|rest| rest.split_once('@'))
+        {
+            _ if !is_plain => Kind::Quoted.of(text),
+            Some(_) => Kind::Flawed.of(&format!(
+                "Maven's placeholder was not filled in; or else {QUOTE_IT}"
+            )),
+            None if !is_null(text) => Kind::Plain.of(text),
+            None if line.is_some_and(|(_, rest)| !rest.starts_with(' ')) => Kind::Comment.of(""),
+            None => Kind::Null.of(""),
+        }
     }
 
-    fn sequence(&mut self, path: &[Segment], depth: usize) -> Result<Vec<Pair>, String> {
-        let mut pairs = Vec::new();
-        for index in 0.. {
-            let event = self.next()?;
-            if event == Event::SequenceEnd {
-                break;
-            }
-            let path = [path, &[Segment::index(index)]].concat();
-            pairs.extend(self.node(event, &path, depth + 1)?);
-        }
-        if pairs.is_empty() {
-            pairs.push(self.budget.pair(path.to_vec(), empty_list())?);
-        }
-        Ok(pairs)
-    }
-
-    fn mapping(&mut self, path: &[Segment], depth: usize) -> Result<Vec<Pair>, String> {
-        let (mut pairs, mut merges, mut lines) = (Vec::new(), Vec::new(), HashMap::new());
+    fn mapping(&mut self, depth: usize) -> Result<Dict, String> {
+        let (mut section, mut lines) = (Dict::new(), HashMap::new());
         loop {
-            let name = match self.next()? {
-                Event::MappingEnd => break,
-                Event::Scalar(name, ..) => name,
+            let (name, line) = match self.next() {
+                Event::MappingEnd => return Ok(section),
+                Event::Scalar(name, ..) => (name.into_owned(), self.line),
                 _ => return Err(format!("a key must be plain text; {QUOTE_IT}")),
             };
-            if name == "<<" {
-                merges.extend(self.merges(path, depth)?);
+            if let Some(first) = lines.insert(name.clone(), line).filter(|_| name != "<<") {
+                return Err(format!("{name} is already on line {first}; write it once"));
+            }
+            self.size.1 += name.len();
+            let event = self.next();
+            let value = self.node(event, depth + 1)?;
+            if name != "<<" {
+                section.insert(name, value);
                 continue;
             }
-            let path = [path, &key::parse_nested(&name)].concat();
-            if let Some(first) = lines.insert(name, self.line) {
-                let key = key::join(&path);
-                return Err(format!("{key} is already on line {first}; write it once"));
-            }
-            let event = self.next()?;
-            pairs.extend(self.node(event, &path, depth + 1)?);
-        }
-
-        // A mapping's own keys win over merged ones, and an earlier merge over a later one.
-        let own_key = |(full, _): &Pair| {
-            let rest = &full[path.len()..];
-            rest.first().map(|first| key::squash(&rest[..first.span]))
-        };
-        let mut taken: HashSet<_> = pairs.iter().filter_map(own_key).collect();
-        for mut merged in merges {
-            merged.retain(|pair| own_key(pair).is_some_and(|key| !taken.contains(&key)));
-            taken.extend(merged.iter().filter_map(own_key));
-            pairs.extend(merged);
-        }
-        if pairs.is_empty() {
-            pairs.push(self.budget.pair(path.to_vec(), Value::Empty)?);
-        }
-        Ok(pairs)
-    }
-
-    /// Reads what follows `<<`: a mapping, or a list of them.
-    fn merges(&mut self, path: &[Segment], depth: usize) -> Result<Vec<Vec<Pair>>, String> {
-        let event = self.next()?;
-        if !matches!(event, Event::SequenceStart(..)) {
-            return Ok(vec![self.node(event, path, depth + 1)?]);
-        }
-        let mut merges = Vec::new();
-        loop {
-            match self.next()? {
-                Event::SequenceEnd => return Ok(merges),
-                event => merges.push(self.node(event, path, depth + 1)?),
+            // A mapping's own keys win over merged ones, and an earlier merge over a later one.
+            let merges = value.clone().into_array().unwrap_or(vec![value]);
+            for (name, value) in merges.into_iter().filter_map(Value::into_dict).flatten() {
+                section.entry(name).or_insert(value);
             }
         }
     }
 }
 
-fn scalar(text: &str, style: ScalarStyle) -> Value {
-    match (style, text) {
-        (ScalarStyle::Plain, "" | "~" | "null" | "Null" | "NULL") => Value::Empty,
-        (ScalarStyle::Plain, _) => Value::Plain(text.to_owned()),
-        _ => Value::Quoted(text.to_owned()),
-    }
-}
-
-fn unreadable(path: &[Segment]) -> String {
-    format!("{} starts with `!` or `&`; {QUOTE_IT}", key::join(path))
+fn is_null(text: &str) -> bool {
+    matches!(text, "" | "~" | "null" | "Null" | "NULL")
 }

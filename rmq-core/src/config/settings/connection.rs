@@ -3,20 +3,14 @@
 //! Spring's keys override the parts of a URL from an earlier layer, and otherwise only
 //! fill in what it leaves out. `rmq.username` and its kin win over any URL.
 
+use figment::value::Tag;
+
 use super::reader::{Reader, Setting, latest};
 use super::tls::{self, TlsFiles};
 use crate::config::target::{self, Address, Endpoint, Target};
 
-const SPRING_KEYS: [&str; 7] = [
-    "addresses",
-    "host",
-    "port",
-    "username",
-    "password",
-    "virtual-host",
-    "ssl",
-];
-const OUR_KEYS: [&str; 4] = ["username", "password", "virtual-host", "tls"];
+const SPRING_KEYS: &str = "addresses host port username password virtual-host ssl";
+const OUR_KEYS: &str = "url username password virtual-host tls";
 
 /// The target is `None` only after a problem was reported.
 pub(super) fn read(reader: &mut Reader, broker_url: Option<&str>) -> (Option<Target>, TlsFiles) {
@@ -28,7 +22,7 @@ pub(super) fn read(reader: &mut Reader, broker_url: Option<&str>) -> (Option<Tar
     }
 
     let url = reader.get("rmq.url", Address::parse_url);
-    let url_layer = url.as_ref().map(|url| url.layer);
+    let url_layer = url.as_ref().and_then(|url| url.layer);
     let addresses = match url.map(|url| url.value) {
         Some(Some(addresses)) => addresses,
         // Keys for the real broker may hold placeholders that only production sets.
@@ -42,10 +36,9 @@ pub(super) fn read(reader: &mut Reader, broker_url: Option<&str>) -> (Option<Tar
     let (mut over, mut under) = (Address::default(), Address::default());
     let mut addresses = with_spring_hosts(reader, addresses, url_layer);
     let place = |ours: Option<Setting<String>>, spring: Option<Setting<String>>| {
-        let over_url = spring.clone().filter(|spring| {
-            let is_later = |layer| spring.layer > layer;
-            ours.is_some() || url_layer.is_some_and(is_later)
-        });
+        let over_url = spring
+            .clone()
+            .filter(|spring| ours.is_some() || url_layer.is_some() && spring.layer > url_layer);
         let value = |setting: Setting<String>| setting.value;
         (latest(ours, over_url).map(value), spring.map(value))
     };
@@ -69,30 +62,26 @@ pub(super) fn read(reader: &mut Reader, broker_url: Option<&str>) -> (Option<Tar
 }
 
 fn skip_all(reader: &mut Reader) {
-    reader.skip("rmq.url");
-    for key in OUR_KEYS {
-        reader.skip(&format!("rmq.{key}"));
-    }
-    for key in SPRING_KEYS {
-        reader.skip(&format!("spring.rabbitmq.{key}"));
+    for (prefix, keys) in [("rmq", OUR_KEYS), ("spring.rabbitmq", SPRING_KEYS)] {
+        keys.split(' ')
+            .for_each(|key| reader.skip(&format!("{prefix}.{key}")));
     }
 }
 
-fn names_later_broker(reader: &Reader, url_layer: Option<usize>) -> bool {
+fn names_later_broker(reader: &Reader, url_layer: Option<Tag>) -> bool {
     is_later(reader, "spring.rabbitmq.addresses", url_layer)
         || is_later(reader, "spring.rabbitmq.host", url_layer)
 }
 
-fn is_later(reader: &Reader, key: &str, url_layer: Option<usize>) -> bool {
-    let section = reader.peek(key);
-    section.members.last().map(|m| m.entry.layer) > url_layer
+fn is_later(reader: &Reader, key: &str, url_layer: Option<Tag>) -> bool {
+    reader.root.at(key).value().layer() > url_layer
 }
 
 /// Lays Spring's `addresses`, or else `host` and `port`, over the URL's addresses.
 fn with_spring_hosts(
     reader: &mut Reader,
     mut addresses: Vec<Address>,
-    url_layer: Option<usize>,
+    url_layer: Option<Tag>,
 ) -> Vec<Address> {
     let [list, host, port] = ["addresses", "host", "port"].map(|key| {
         let key = format!("spring.rabbitmq.{key}");

@@ -6,37 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::reader::{MAX_UNKNOWN_KEYS, Reader, latest};
 use super::spring_listener;
-use crate::config::error::printable;
 use crate::config::key::{self, Segment};
 use crate::config::section::{Member, Section};
+use crate::support::text::Printable;
 
-const FOR_ALL: [&str; 9] = [
-    "breaker",
-    "concurrency",
-    "prefetch",
-    "retry",
-    "timeout",
-    "queue-type",
-    "auto-start",
-    "declare",
-    "batch-wait",
-];
-const ONLY_FOR_ONE: [&str; 14] = [
-    "queue",
-    "exchange",
-    "exchange-type",
-    "key",
-    "max-priority",
-    "delivery-limit",
-    "ttl",
-    "ordered",
-    "ordered-by",
-    "dedupe-by",
-    "on-exhausted",
-    "rate",
-    "batch",
-    "send-to",
-];
+const FOR_ALL: &str =
+    "breaker concurrency prefetch retry timeout queue-type auto-start declare batch-wait";
+const ONLY_FOR_ONE: &str = "queue exchange exchange-type key max-priority delivery-limit ttl ordered \
+    ordered-by dedupe-by on-exhausted rate batch send-to";
 
 #[derive(Clone, Debug)]
 pub(crate) struct OptionValue {
@@ -48,18 +25,18 @@ pub(crate) struct OptionValue {
 
 /// Options by their folded names, and listeners by their folded ids.
 #[derive(Default)]
-pub(in crate::config) struct Listeners {
+pub(crate) struct Listeners {
     for_all: BTreeMap<String, OptionValue>,
     for_one: BTreeMap<(String, String), OptionValue>,
-    /// Where each id was written. Variables are left out, as they may be meant for another program.
-    written_ids: BTreeMap<String, String>,
+    /// Each id with whether a variable names it, and where that is.
+    ids: BTreeMap<(String, bool), String>,
 }
 
 impl Listeners {
-    pub(super) fn read(reader: &mut Reader) -> Listeners {
+    pub(in crate::config) fn read(reader: &mut Reader) -> Listeners {
         let mut listeners = Listeners::default();
         let mut spring = spring_listener::read(reader);
-        for option in FOR_ALL {
+        for option in FOR_ALL.split(' ') {
             let key = format!("rmq.listener.{option}");
             let ours = reader.get(&key, |text| Ok(text.to_owned()));
             if let Some(setting) = latest(ours, spring.remove(option)) {
@@ -73,7 +50,7 @@ impl Listeners {
     }
 
     fn read_for_one(&mut self, reader: &mut Reader) {
-        let all = reader.peek("rmq.listeners");
+        let all = reader.root.at("rmq.listeners");
         let mut sections = BTreeMap::<_, Section>::new();
         let mut with_unknown_option = BTreeSet::new();
         for member in all.members.iter().copied() {
@@ -83,13 +60,16 @@ impl Listeners {
                     [id] => id.name.clone(),
                     [id @ .., _] => key::join(id),
                 });
+                // A variable's option may be its last two words.
+                if let ([id @ .., _, _], true) = (member.rest, member.entry.is_variable()) {
+                    with_unknown_option.insert(key::join(id));
+                }
                 continue;
             };
             let (written, folded) = (key::join(id), fold_id(&key::squash(id)));
-            if !member.entry.is_variable() {
-                let origin = member.entry.origin_of(&format!("rmq.listeners.{written}"));
-                self.written_ids.insert(folded.clone(), origin);
-            }
+            let origin = member.entry.origin_of(&format!("rmq.listeners.{written}"));
+            self.ids
+                .insert((folded.clone(), member.entry.is_variable()), origin);
             let new = || all.child(&format!("{written}.{option}"), Vec::new());
             let section = sections.entry((folded, key::fold(option)));
             section.or_insert_with(new).members.push(member);
@@ -104,45 +84,47 @@ impl Listeners {
         }
         for id in with_unknown_option.iter().take(MAX_UNKNOWN_KEYS) {
             for option in options() {
-                reader.suggest(format!("rmq.listeners.{id}.{option}"));
+                reader.known.push(format!("rmq.listeners.{id}.{option}"));
             }
         }
     }
 
-    pub(in crate::config) fn for_all(&self, option: &str) -> Option<OptionValue> {
+    pub(crate) fn for_all(&self, option: &str) -> Option<OptionValue> {
         self.for_all.get(&key::fold(option)).cloned()
     }
 
-    pub(in crate::config) fn for_one(&self, id: &str, option: &str) -> Option<OptionValue> {
+    pub(crate) fn for_one(&self, id: &str, option: &str) -> Option<OptionValue> {
         self.for_one.get(&(fold_id(id), key::fold(option))).cloned()
     }
 
-    pub(in crate::config) fn unknown_ids(&self, ids: &[&str]) -> Vec<String> {
-        let known: Vec<_> = ids.iter().map(|id| fold_id(id)).collect();
-        let explain = |(id, origin): (&String, &String)| {
+    /// What names none of `ids`: in files and code, which are mistakes, or else in variables, which
+    /// may be meant for another program.
+    pub(crate) fn unknown_ids(&self, ids: &[&str], in_variables: bool) -> Vec<String> {
+        let is_unknown = |id: &str| ids.iter().all(|known| fold_id(known) != id);
+        let unknown = self
+            .ids
+            .iter()
+            .filter(|((id, kind), _)| *kind == in_variables && is_unknown(id));
+        let explain = |((id, _), origin): (&(String, bool), &String)| {
             let remedy = match key::nearest(id, ids) {
                 Some(nearest) => format!("the nearest is {nearest}"),
                 None => "no listener is registered".to_owned(),
             };
-            printable(&format!("{origin}: no listener has this id; {remedy}"))
+            format!("{}: no listener has this id; {remedy}", Printable(origin))
         };
-        let unknown = self
-            .written_ids
-            .iter()
-            .filter(|(id, _)| !known.contains(id));
         unknown.map(explain).collect()
     }
 }
 
 fn options() -> impl Iterator<Item = &'static str> {
-    FOR_ALL.into_iter().chain(ONLY_FOR_ONE)
+    FOR_ALL.split(' ').chain(ONLY_FOR_ONE.split(' '))
 }
 
 /// Splits `<id>.<option>`, where the id may have dots, and steps down past the option.
 fn split(member: Member<'_>) -> Option<(&[Segment], &'static str, Member<'_>)> {
     (1..member.rest.len()).find_map(|length| {
         options().find_map(|option| {
-            let below = member.skip(length).enter(&key::fold(option))?;
+            let below = member.skip(length).enter(&key::parse(option))?;
             let is_value = below.rest.iter().all(|s| s.position().is_some());
             is_value.then_some((&member.rest[..length], option, below))
         })

@@ -12,18 +12,25 @@ mod values;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::error::ConfigError;
-use super::section::Section;
+use uuid::Uuid;
+
+use super::placeholder::Expansion;
 use super::target::{Address, Secret, Target};
-use listeners::Listeners;
-pub(crate) use listeners::OptionValue;
-use reader::{Reader, Setting, latest};
+pub(crate) use listeners::{Listeners, OptionValue};
+pub(super) use reader::Reader;
+use reader::latest;
 pub(crate) use tls::TlsFiles;
 
 #[derive(Clone, Debug)]
+#[allow(
+    dead_code,
+    reason = "every key is checked in every build, but some serve a feature"
+)]
 pub(crate) struct Settings {
     pub(crate) target: Target,
     pub(crate) name: Option<String>,
+    /// The name with no random part, so that all replicas have the same.
+    pub(crate) shared_name: Option<String>,
     /// Whole seconds, at least one.
     pub(crate) heartbeat: Duration,
     pub(crate) connect_timeout: Duration,
@@ -32,24 +39,12 @@ pub(crate) struct Settings {
     pub(crate) stuck_after: Duration,
     pub(crate) declare: bool,
     /// How long an inbox remembers an id.
-    #[cfg_attr(
-        not(feature = "database"),
-        allow(dead_code, reason = "checked in every build")
-    )]
     pub(crate) inbox_retention: Duration,
     pub(crate) send_timeout: Duration,
     pub(crate) reply_timeout: Duration,
     pub(crate) max_message_size: usize,
-    #[cfg_attr(
-        not(feature = "tls"),
-        allow(dead_code, reason = "checked in every build")
-    )]
     pub(crate) tls: TlsFiles,
     pub(crate) http: Option<SocketAddr>,
-    #[cfg_attr(
-        not(feature = "http"),
-        allow(dead_code, reason = "checked in every build")
-    )]
     pub(crate) http_token: Option<Secret>,
 }
 
@@ -58,6 +53,7 @@ impl Default for Settings {
         Settings {
             target: Target::Remote(vec![Address::default().into()]),
             name: None,
+            shared_name: None,
             heartbeat: Duration::from_secs(15),
             connect_timeout: Duration::from_secs(10),
             shutdown_timeout: Duration::from_secs(25),
@@ -74,29 +70,6 @@ impl Default for Settings {
     }
 }
 
-/// Everything that the framework takes from a configuration.
-pub(super) struct Framework {
-    pub(super) settings: Settings,
-    pub(super) listeners: Listeners,
-    pub(super) ignored_keys: Vec<String>,
-}
-
-impl Framework {
-    pub(super) fn read(root: &Section, broker_url: Option<&str>) -> Result<Self, ConfigError> {
-        let mut reader = Reader::new(root);
-        // It was read when the files were chosen.
-        reader.skip("rmq.profile");
-        let settings = Settings::read(&mut reader, broker_url);
-        let listeners = Listeners::read(&mut reader);
-        let ignored_keys = reader.finish()?;
-        Ok(Framework {
-            settings,
-            listeners,
-            ignored_keys,
-        })
-    }
-}
-
 impl Settings {
     /// `rmq.name`, or else the name of the program.
     pub(crate) fn service_name(&self) -> String {
@@ -107,78 +80,117 @@ impl Settings {
         })
     }
 
-    fn read(reader: &mut Reader, broker_url: Option<&str>) -> Settings {
-        let default = Settings::default();
-        let (target, tls) = connection::read(reader, broker_url);
+    pub(super) fn read(r: &mut Reader, broker_url: Option<&str>) -> Settings {
+        let mut s = Settings::default();
+        // These were read when the files were chosen.
+        r.skip("rmq.profile");
+        r.known.push("rmq.config".into());
+        let target;
+        (target, s.tls) = connection::read(r, broker_url);
+        s.target = target.unwrap_or(s.target);
 
-        let name = reader.text("rmq.name");
-        let name = latest(name, reader.text("spring.application.name"));
-        let heartbeat = reader.get("rmq.heartbeat", values::heartbeat);
-        let heartbeat = latest(
+        let names =
+            ["spring.application.name", "rmq.name"].map(|key| (r.root.at(key).value(), key));
+        r.skip("rmq.name");
+        let stated = names
+            .iter()
+            .filter(|(name, _)| name.any(|m| !m.entry.text.is_empty()));
+        if let Some((section, key)) = stated.max_by_key(|(name, _)| name.layer()) {
+            s.name = r.text(key).map(|name| name.value);
+            let mut steady = Expansion::new(r.root);
+            steady.random = Uuid::nil;
+            let shared = steady
+                .value(section)
+                .ok()
+                .flatten()
+                .filter(|_| s.name.is_some());
+            s.shared_name = shared.map(|name| name.trim().to_owned());
+        }
+
+        use values::{duration, flag, heartbeat, size, timeout};
+        set(
+            r,
+            &mut s.heartbeat,
+            "heartbeat",
+            Some("requested-heartbeat"),
             heartbeat,
-            spring_limit(reader, "requested-heartbeat", values::heartbeat),
         );
-        let connect = reader.get("rmq.connect-timeout", values::timeout);
-        let connect = latest(
-            connect,
-            spring_limit(reader, "connection-timeout", values::timeout),
+        set(
+            r,
+            &mut s.connect_timeout,
+            "connect-timeout",
+            Some("connection-timeout"),
+            timeout,
         );
-        let reply = reader.get("rmq.template.reply-timeout", values::timeout);
-        let reply = latest(
-            reply,
-            spring_limit(reader, "template.reply-timeout", values::timeout),
+        set(
+            r,
+            &mut s.reply_timeout,
+            "template.reply-timeout",
+            Some("template.reply-timeout"),
+            timeout,
         );
-        let declare = reader.get("rmq.declare", values::flag);
-        let declare = latest(declare, reader.get("spring.rabbitmq.dynamic", values::flag));
-        let shutdown = reader.get("rmq.shutdown-timeout", values::duration);
-        let stuck = reader.get("rmq.stuck-after", values::timeout);
-        let retention = reader.get("rmq.inbox.retention", values::timeout);
-        let send = reader.get("rmq.template.send-timeout", values::timeout);
-        let size = reader.get("rmq.template.max-message-size", values::size);
+        set(r, &mut s.declare, "declare", Some("dynamic"), flag);
+        set(
+            r,
+            &mut s.shutdown_timeout,
+            "shutdown-timeout",
+            None,
+            duration,
+        );
+        set(r, &mut s.stuck_after, "stuck-after", None, timeout);
+        set(r, &mut s.inbox_retention, "inbox.retention", None, timeout);
+        set(
+            r,
+            &mut s.send_timeout,
+            "template.send-timeout",
+            None,
+            timeout,
+        );
+        set(
+            r,
+            &mut s.max_message_size,
+            "template.max-message-size",
+            None,
+            size,
+        );
+        set(r, &mut s.http, "http", None, values::http);
 
-        let http = reader.get("rmq.http", values::http).and_then(|s| s.value);
-        let token = reader.secret("rmq.http-token");
-        if let (Some(_), Some(token)) = (http, &token)
-            && token.value.is_empty()
+        let token = r.secret("rmq.http-token");
+        if let Some(token) = token
+            .as_ref()
+            .filter(|token| s.http.is_some() && token.value.is_empty())
         {
-            reader.refuse(&token.origin, "is empty; give a token, or remove the key");
+            r.refuse(&token.origin, "is empty; give a token, or remove the key");
         }
-
-        Settings {
-            target: target.unwrap_or(default.target),
-            name: name.map(|name| name.value),
-            heartbeat: heartbeat.map_or(default.heartbeat, |s| s.value),
-            connect_timeout: connect.map_or(default.connect_timeout, |s| s.value),
-            shutdown_timeout: shutdown.map_or(default.shutdown_timeout, |s| s.value),
-            stuck_after: stuck.map_or(default.stuck_after, |s| s.value),
-            declare: declare.map_or(default.declare, |s| s.value),
-            inbox_retention: retention.map_or(default.inbox_retention, |s| s.value),
-            send_timeout: send.map_or(default.send_timeout, |s| s.value),
-            reply_timeout: reply.map_or(default.reply_timeout, |s| s.value),
-            max_message_size: size.map_or(default.max_message_size, |s| s.value),
-            tls,
-            http,
-            http_token: token.map(|token| Secret(token.value)),
-        }
+        s.http_token = token.map(|token| Secret(token.value));
+        s
     }
 }
 
-/// One of Spring's time limits. Zero or less switches it off there; here ours stays.
-fn spring_limit(
-    reader: &mut Reader,
-    key: &str,
-    parse: fn(&str) -> Result<Duration, String>,
-) -> Option<Setting<Duration>> {
-    let key = format!("spring.rabbitmq.{key}");
-    let limit = reader.get(&key, |text| {
-        let is_off = text.starts_with('-') || values::duration(text) == Ok(Duration::ZERO);
-        (!is_off).then(|| parse(text)).transpose()
-    })?;
-    match limit.value {
-        Some(value) => Some(limit.with(value)),
-        None => {
-            reader.ignore(&key);
-            None
+/// Reads our key and Spring's. A time limit of zero or less is off there; here ours stays.
+fn set<T>(
+    r: &mut Reader,
+    field: &mut T,
+    ours: &str,
+    spring: Option<&str>,
+    parse: fn(&str) -> Result<T, String>,
+) {
+    let spring = spring.and_then(|key| {
+        let key = format!("spring.rabbitmq.{key}");
+        let is_off =
+            |text: &str| text.starts_with('-') || values::duration(text) == Ok(Duration::ZERO);
+        let mut setting = r.get(&key, |text| {
+            parse(text)
+                .map(Some)
+                .or_else(|why| is_off(text).then_some(None).ok_or(why))
+        })?;
+        let value = setting.value.take();
+        if value.is_none() {
+            r.ignore(&key);
         }
+        Some(setting.with(value?))
+    });
+    if let Some(setting) = latest(r.get(&format!("rmq.{ours}"), parse), spring) {
+        *field = setting.value;
     }
 }

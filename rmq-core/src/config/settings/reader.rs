@@ -5,10 +5,14 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::config::entry::{Entry, Value};
-use crate::config::error::{ConfigError, printable};
+use figment::value::Tag;
+
+use crate::config::error::ConfigError;
+use crate::config::key;
+use crate::config::layer::{Entry, Kind};
+use crate::config::placeholder::Expansion;
 use crate::config::section::{Member, Section};
-use crate::config::{key, placeholder};
+use crate::support::text::Printable;
 
 /// Suggestions take time, and nobody reads further than this.
 pub(super) const MAX_UNKNOWN_KEYS: usize = 50;
@@ -18,7 +22,7 @@ pub(super) const MAX_UNKNOWN_KEYS: usize = 50;
 pub(super) struct Setting<T> {
     pub(super) value: T,
     pub(super) origin: String,
-    pub(super) layer: usize,
+    pub(super) layer: Option<Tag>,
 }
 
 impl<T> Setting<T> {
@@ -36,44 +40,42 @@ pub(super) fn latest<T>(
     ours: Option<Setting<T>>,
     spring: Option<Setting<T>>,
 ) -> Option<Setting<T>> {
-    let both = [spring, ours].into_iter().flatten();
-    both.max_by_key(|setting| setting.layer)
+    [spring, ours]
+        .into_iter()
+        .flatten()
+        .max_by_key(|setting| setting.layer)
 }
 
-pub(super) struct Reader<'r, 'a> {
-    root: &'r Section<'a>,
+pub(in crate::config) struct Reader<'r, 'a> {
+    pub(super) root: &'r Section<'a>,
     /// Keys that were asked for, to suggest in place of an unknown one.
-    known: Vec<String>,
+    pub(super) known: Vec<String>,
     /// Ids of the entries that were read.
     read: HashSet<usize>,
     problems: Vec<String>,
 }
 
 impl<'r, 'a> Reader<'r, 'a> {
-    pub(super) fn new(root: &'r Section<'a>) -> Self {
+    pub(in crate::config) fn new(root: &'r Section<'a>) -> Self {
+        let (known, read, problems) = Default::default();
         Reader {
             root,
-            known: Vec::new(),
-            read: HashSet::new(),
-            problems: Vec::new(),
+            known,
+            read,
+            problems,
         }
-    }
-
-    /// The section at `key`, whose entries do not count as read yet.
-    pub(super) fn peek(&self, key: &str) -> Section<'a> {
-        self.root.at(key)
     }
 
     /// Accepts whatever is at and below `key` without looking at it.
     pub(super) fn skip(&mut self, key: &str) {
         let section = self.ask(key);
-        self.read.extend(section.members.iter().map(|m| m.entry.id));
+        self.read.extend(section.members.iter().map(|m| m.id));
     }
 
     /// Puts one of Spring's keys back, to be named as ignored.
     pub(super) fn ignore(&mut self, key: &str) {
-        for member in self.peek(key).members {
-            self.read.remove(&member.entry.id);
+        for member in self.root.at(key).members {
+            self.read.remove(&member.id);
         }
     }
 
@@ -81,7 +83,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         self.problems.push(format!("{origin}: {problem}"));
     }
 
-    /// A value parsed from its trimmed text.
+    /// A value parsed from its trimmed text. As in Spring, one of its keys that is empty is unset.
     pub(super) fn get<T>(
         &mut self,
         key: &str,
@@ -89,109 +91,162 @@ impl<'r, 'a> Reader<'r, 'a> {
     ) -> Option<Setting<T>> {
         let section = self.ask(key);
         let text = self.take(&section)?;
-        match parse(text.value.trim()) {
-            Ok(value) => Some(text.with(value)),
-            Err(problem) => {
-                self.refuse(&text.origin, &problem);
-                None
-            }
-        }
+        let trimmed =
+            Some(text.value.trim()).filter(|t| !t.is_empty() || key.starts_with("rmq"))?;
+        let value = parse(trimmed).inspect_err(|problem| self.refuse(&text.origin, problem));
+        Some(text.with(value.ok()?))
     }
 
     /// Trimmed text, unless it is empty.
     pub(super) fn text(&mut self, key: &str) -> Option<Setting<String>> {
-        let text = self.get(key, |text| Ok(text.to_owned()));
+        let text = self.get(key, |text| {
+            match text.strip_prefix('@').and_then(|t| t.strip_suffix('@')) {
+                Some(name) if !name.contains('@') => {
+                    Err(format!("Maven's placeholder {text} was not filled in"))
+                }
+                _ => Ok(text.to_owned()),
+            }
+        });
         text.filter(|text| !text.value.is_empty())
     }
 
     /// Text exactly as it was written.
     pub(super) fn secret(&mut self, key: &str) -> Option<Setting<String>> {
         let section = self.ask(key);
+        let (origin, layer) = (section.origin(), section.value().layer());
         // Unquoted, YAML reads `[abc]` and `{abc}` as collections and `#abc` as a comment.
-        if section.has_children() || (!section.members.is_empty() && !section.is_set()) {
+        if section.has_children() || section.value().any(|m| m.entry.kind == Kind::Comment) {
             self.skip(key);
-            self.refuse(&section.origin(), "is not text; put the value in quotes");
+            self.refuse(&origin, "is not text; put the value in quotes");
             return None;
         }
-        self.take(&section)
+        let value = self
+            .take(&section)
+            .map(|text| text.value)
+            .unwrap_or_default();
+        layer.is_some().then_some(Setting {
+            value,
+            origin,
+            layer,
+        })
     }
 
     /// The text of a section, with placeholders filled in and a list joined.
     pub(super) fn take(&mut self, section: &Section) -> Option<Setting<String>> {
-        let section = &section.value_only();
-        self.read.extend(section.members.iter().map(|m| m.entry.id));
-        let last = section.members.last()?.entry;
-        if last.value == Value::Empty {
-            return None;
-        }
-        match placeholder::joined(self.root, section) {
-            Ok(value) => Some(Setting {
-                value: value?,
-                origin: printable(&section.origin()),
-                layer: last.layer,
-            }),
-            Err(problem) => {
-                self.problems.push(problem);
-                None
-            }
-        }
-    }
-
-    /// Offers `key` as a suggestion for unknown keys.
-    pub(super) fn suggest(&mut self, key: String) {
-        self.known.push(key);
+        let own = section
+            .members
+            .iter()
+            .filter(|m| m.rest.is_empty() || m.position().is_some() && !m.entry.is_variable());
+        let value = section.value();
+        self.read.extend(own.chain(&value.members).map(|m| m.id));
+        let text = Expansion::new(self.root).value(value.is_set().then_some(&value)?);
+        Some(Setting {
+            value: text.map_err(|problem| self.problems.push(problem)).ok()??,
+            origin: Printable(&value.origin()).to_string(),
+            layer: value.layer(),
+        })
     }
 
     fn ask(&mut self, key: &str) -> Section<'a> {
-        self.suggest(key.to_owned());
-        self.peek(key)
+        self.known.push(key.to_owned());
+        self.root.at(key)
     }
 
     /// The members at and below `key` that nothing has read.
-    pub(super) fn unread(&self, key: &str) -> Vec<Member<'a>> {
-        let mut members = self.peek(key).members;
-        members.retain(|m| !self.read.contains(&m.entry.id));
-        members
+    pub(super) fn unread(&self, key: &str) -> impl Iterator<Item = Member<'a>> {
+        self.root
+            .at(key)
+            .members
+            .into_iter()
+            .filter(|m| !self.read.contains(&m.id))
     }
 
-    /// Spring's keys that were left unread, or every problem found.
-    pub(super) fn finish(mut self) -> Result<Vec<String>, ConfigError> {
-        let ours = self.unread("rmq").into_iter().map(|m| (m.entry, true));
-        let springs = self.unread("spring").into_iter().map(|m| (m.entry, false));
-        let written = ours.chain(springs).filter(|(e, _)| !e.is_variable());
-        let mistakes = written.filter_map(|(entry, is_ours)| self.explain(entry, is_ours));
-        let mistakes: Vec<_> = mistakes.take(MAX_UNKNOWN_KEYS).collect();
-        self.problems.extend(mistakes);
-
-        let mut ignored = BTreeSet::new();
-        for key in ["spring.rabbitmq", "spring.config.import"] {
-            let unread = self.unread(key).into_iter();
-            let set = unread.filter(|m| m.entry.value != Value::Empty);
-            ignored.extend(set.map(|m| printable(&m.entry.key())));
+    /// Warnings, or every problem found.
+    pub(in crate::config) fn finish(self) -> Result<Vec<String>, ConfigError> {
+        let unread = self
+            .unread("rmq")
+            .chain(self.unread("spring"))
+            .map(|m| m.entry);
+        let (variables, written): (Vec<_>, Vec<_>) = unread.partition(|entry| entry.is_variable());
+        let mistakes = written
+            .iter()
+            .filter_map(|entry| self.explain(entry))
+            .take(MAX_UNKNOWN_KEYS);
+        let problems: Vec<_> = self.problems.iter().cloned().chain(mistakes).collect();
+        if !problems.is_empty() {
+            return Err(ConfigError::new(&problems));
         }
-        ConfigError::check(&self.problems)?;
-        Ok(ignored.into_iter().collect())
+        let mut warnings: Vec<_> = variables
+            .iter()
+            .filter_map(|entry| self.near_miss(entry))
+            .collect();
+        let ignored = self
+            .unread("spring.rabbitmq")
+            .filter(|m| !m.entry.is_null());
+        let ignored =
+            Vec::from_iter(BTreeSet::from_iter(ignored.map(|m| m.entry.key()))).join(", ");
+        warnings.extend(
+            (!ignored.is_empty()).then(|| format!("these keys have no meaning here: {ignored}")),
+        );
+        Ok(warnings)
+    }
+
+    fn ours(&self) -> impl Iterator<Item = &String> {
+        self.known.iter().filter(|known| known.starts_with("rmq."))
     }
 
     /// What is wrong with an entry that nothing has read, if anything.
-    fn explain(&self, entry: &Entry, is_ours: bool) -> Option<String> {
-        let origin = entry.origin();
-        let prefix = format!("{}.", key::fold(&entry.key()));
-        let mut known = self.known.iter();
-        match known.find(|known| key::fold(known).starts_with(&prefix)) {
+    fn explain(&self, entry: &Entry) -> Option<String> {
+        let (origin, prefix) = (entry.origin(), format!("{}.", key::fold(&entry.key())));
+        match self
+            .known
+            .iter()
+            .find(|known| key::fold(known).starts_with(&prefix))
+        {
             // A heading whose keys are all commented out.
-            Some(_) if entry.value.text().is_empty() => None,
+            Some(_) if entry.text.is_empty() => None,
             // In YAML, a lone `host:mq` without its space is the value of the section above it.
             Some(example) => Some(format!(
                 "{origin}: is a section, not a value; set a key in it, such as {example}, \
                  and in YAML put a space after the colon"
             )),
-            None if is_ours => {
-                let ours = self.known.iter().filter(|known| known.starts_with("rmq."));
-                let nearest = key::nearest(&entry.key(), ours)?;
-                Some(format!("{origin}: unknown key; the nearest is {nearest}"))
-            }
-            None => None,
+            None if entry.path[0].folded != "rmq" => None,
+            None => Some(format!(
+                "{origin}: unknown key; the nearest is {}",
+                key::nearest(&entry.key(), self.ours())?
+            )),
         }
+    }
+
+    /// Other programs have `RMQ_*` variables too, so only one that is nearly ours is named.
+    fn near_miss(&self, entry: &Entry) -> Option<String> {
+        let name = key::squash(&entry.path);
+        let name = name.strip_prefix("rmq").filter(|name| name.len() > 2)?;
+        let is_file = name
+            .strip_suffix("file")
+            .is_some_and(|stem| !stem.starts_with("tls"));
+        let scored = self.ours().filter(|_| !is_file).map(|known| {
+            let squashed = key::squash(&key::parse(known)[1..]);
+            let is_part = squashed.ends_with(name)
+                || squashed.starts_with(name)
+                || name == format!("{squashed}file");
+            let is_short = name == "vhost" && squashed == "virtualhost";
+            (
+                if is_part || is_short {
+                    1
+                } else {
+                    strsim::osa_distance(name, &squashed)
+                },
+                known,
+            )
+        });
+        let (_, nearest) = scored
+            .min_by_key(|(distance, _)| *distance)
+            .filter(|(distance, _)| *distance <= name.len().min(8) / 3)?;
+        let nearest = nearest.replace(['.', '-'], "_").to_uppercase();
+        Some(format!(
+            "{} has no meaning here; the nearest is {nearest}",
+            entry.key()
+        ))
     }
 }

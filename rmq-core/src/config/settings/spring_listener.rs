@@ -10,8 +10,6 @@ use super::reader::{Reader, Setting, latest};
 use super::values;
 use crate::config::duration;
 
-const MAX_WAITS: u32 = 100;
-
 /// Values by our option names.
 pub(super) fn read(reader: &mut Reader) -> HashMap<&'static str, Setting<String>> {
     let container = reader.text("spring.rabbitmq.listener.type");
@@ -52,38 +50,37 @@ fn retry(reader: &mut Reader, prefix: &str) -> Option<Setting<String>> {
         let number = text.parse().ok().filter(|n| (1.0..=f64::MAX).contains(n));
         number.ok_or_else(|| "write a number of at least 1".to_owned())
     });
-    let retries = reader.get(&key("max-retries"), |text| waits(values::count(text)?));
+    let retries = reader.get(&key("max-retries"), values::count);
     let attempts = reader.get(&key("max-attempts"), |text| {
-        waits(values::count(text)?.saturating_sub(1))
+        Ok(values::count(text)?.saturating_sub(1))
     });
     let count = latest(retries, attempts);
 
-    let layer = reader.peek(prefix).members.last()?.entry.layer;
-    let origin = enabled.origin;
     let first = first.map_or(Duration::from_secs(1), |s| s.value);
     let longest = longest.map_or(Duration::from_secs(10), |s| s.value);
-    let multiplier = multiplier.map_or(1.0, |s| s.value);
+    let (multiplier, count) = (
+        multiplier.map_or(1.0, |s| s.value),
+        count.map_or(2, |s| s.value),
+    );
     let wait = |served: u32| {
-        let millis = first.as_millis() as f64 * multiplier.powi(served as i32);
+        let millis = first.as_millis() as f64 * multiplier.powf(served.into());
         let wait = Duration::from_millis(millis.round() as u64).min(longest);
         duration::format(wait.max(Duration::from_millis(1)))
     };
-    let value = match count.map_or(2, |s| s.value) {
-        0 => "none".to_owned(),
-        count => (0..count).map(wait).collect::<Vec<_>>().join(", "),
-    };
+    // A list that is too long, as with a multiplier just above 1, is refused where it is read.
+    let last = wait(count.saturating_sub(1));
+    let mut waits: Vec<_> = (0..count.min(101))
+        .map(wait)
+        .take_while(|wait| *wait != last)
+        .collect();
+    waits.push(match count - waits.len() as u32 {
+        0 => "none".into(),
+        1 => last,
+        times => format!("{last} x {times}"),
+    });
+    let layer = reader.root.at(prefix).layer();
     Some(Setting {
-        value,
-        origin,
         layer,
+        ..enabled.with(waits.join(", "))
     })
-}
-
-fn waits(count: u32) -> Result<u32, String> {
-    if count > MAX_WAITS {
-        return Err(format!(
-            "at most {MAX_WAITS} retries are supported; a message then rests in the dead queue"
-        ));
-    }
-    Ok(count)
 }

@@ -13,10 +13,7 @@ const SSL: &str = "spring.rabbitmq.ssl";
 
 /// PEM files. `cert` and `key` are both set or both unset.
 #[derive(Clone, Debug, Default)]
-#[cfg_attr(
-    not(feature = "tls"),
-    allow(dead_code, reason = "checked in every build")
-)]
+#[allow(dead_code, reason = "checked in every build")]
 pub(crate) struct TlsFiles {
     pub(crate) ca: Option<PathBuf>,
     pub(crate) cert: Option<PathBuf>,
@@ -76,10 +73,10 @@ fn refuse_what_we_cannot_honour(reader: &mut Reader, files: &TlsFiles) {
         is_offered.then_some(()).ok_or(problem.to_owned())
     });
 
-    for member in reader.unread(SSL) {
+    for member in Vec::from_iter(reader.unread(SSL)) {
         let name = key::squash(member.rest);
         // A store that a PEM file stands in for may stay, so that Spring can share the file.
-        let problem = if member.entry.value.text().is_empty() {
+        let problem = if member.entry.text.is_empty() {
             continue;
         } else if name.starts_with("truststore") {
             if files.ca.is_some() {

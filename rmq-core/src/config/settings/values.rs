@@ -5,11 +5,14 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use crate::config::bind;
+use figment::value::Value;
+
 use crate::config::duration;
 
 pub(super) fn flag(text: &str) -> Result<bool, String> {
-    bind::boolean(text).ok_or_else(|| "write true or false".to_owned())
+    Value::from(text)
+        .to_bool_lossy()
+        .ok_or_else(|| "write true or false".to_owned())
 }
 
 pub(super) fn count(text: &str) -> Result<u32, String> {

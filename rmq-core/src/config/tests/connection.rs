@@ -110,7 +110,7 @@ fn our_credential_keys_win_over_any_url() {
 fn springs_keys_override_only_a_url_from_an_earlier_layer() {
     let both = "rmq.url: amqps://u:p@ours/v\nspring.rabbitmq: {host: theirs, username: spring}";
     assert_eq!(yaml(both).url(), "amqps://u@ours:5671/v");
-    assert_eq!(yaml(both).load().ignored_keys(), ["spring.rabbitmq.host"]);
+    assert_eq!(yaml(both).ignored(), "spring.rabbitmq.host");
     let later = yaml(both).env(&[
         ("SPRING_RABBITMQ_HOST", "late"),
         ("SPRING_RABBITMQ_VIRTUAL_HOST", "w"),
@@ -173,10 +173,7 @@ fn a_security_key_that_we_cannot_honour_is_refused() {
         ssl("enabled: true, algorithm: TLSv1.2, trust-store: a.jks")
             .env(&[("RMQ_TLS_CA", "a.pem")]),
     ] {
-        assert_eq!(
-            harmless.load().ignored_keys(),
-            ["spring.rabbitmq.ssl.trust-store"]
-        );
+        assert_eq!(harmless.ignored(), "spring.rabbitmq.ssl.trust-store");
     }
 }
 

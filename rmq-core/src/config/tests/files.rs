@@ -1,4 +1,4 @@
-//! Layers, profiles, file formats and their limits.
+//! Layers, file formats and their limits.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -23,10 +23,6 @@ fn each_layer_wins_over_the_last() {
     let setup = setup.env(&[("SPRING_APPLICATION_JSON", r#"{"rmq":{"name":"json"}}"#)]);
     assert_eq!(name(&setup), "json");
     assert_eq!(name(&setup.code(&[("rmq.name", "code")])), "code");
-}
-
-fn name(setup: &Setup) -> Option<String> {
-    setup.load().settings().name.clone()
 }
 
 #[test]
@@ -59,75 +55,15 @@ fn empty_files_and_headings_set_nothing() {
 }
 
 #[test]
-fn documents_are_switched_on_by_their_profiles() {
-    let text = "spring.profiles.active: ${STAGE:dev}\nrmq.name: base\n\
-        ---\nspring.config.activate.on-profile: dev\nrmq.name: dev\n\
-        ---\nspring.config.activate.on-profile: 'prod & !eu'\nrmq.name: prod\n\
-        ---\nspring.profiles: [test, ci]\nrmq.name: test\n";
-    for (variables, expected) in [
-        (&[][..], "dev"),
-        (&[("STAGE", "prod")], "prod"),
-        (&[("SPRING_PROFILES_ACTIVE", "prod, eu")], "base"),
-        (
-            &[("RMQ_PROFILE", "ci"), ("SPRING_PROFILES_ACTIVE", "dev")],
-            "test",
-        ),
-    ] {
-        assert_eq!(name(&yaml(text).env(variables)).unwrap(), expected);
-    }
-    let text = "rmq.name=base\n#---\nspring.config.activate.on-profile=dev\n# ---\nrmq.name=dev";
-    assert_eq!(name(&properties(text)).unwrap(), "base");
-    assert_eq!(
-        name(&properties(text).code(&[("rmq.profile", "dev")])).unwrap(),
-        "dev"
-    );
-}
-
-#[test]
-fn the_last_profile_wins_and_none_means_default() {
-    let files = || {
-        let file =
-            |setup: Setup, p| setup.file(&format!("application-{p}.yml"), format!("rmq.name: {p}"));
-        ["a", "b", "default"].into_iter().fold(setup(), file)
-    };
-    assert_eq!(name(&files()).unwrap(), "default");
-    assert_eq!(name(&files().env(&[("RMQ_PROFILE", "b,a")])).unwrap(), "a");
-    let group = [
-        ("spring.profiles.active", "a"),
-        ("spring.profiles.group.a", "b"),
-    ];
-    assert_eq!(name(&files().code(&group)).unwrap(), "b");
-    assert_mentions(
-        &files().env(&[("RMQ_PROFILE", "../a")]).error(),
-        &["RMQ_PROFILE"],
-    );
-}
-
-#[test]
-fn rmq_config_names_the_file_and_the_stem_of_its_profiles() {
-    let files = || {
-        yaml("not: [read")
-            .file("shop.toml", "rmq.name = 'shop'")
-            .file("shop-dev.yml", "rmq.name: dev")
-            .file("shop.ini", "")
-    };
-    let chosen = |file| files().env(&[("RMQ_CONFIG", file)]);
-    assert_eq!(name(&chosen("shop.toml")).unwrap(), "shop");
-    assert_eq!(
-        name(&chosen("shop.toml").env(&[("RMQ_PROFILE", "dev")])).unwrap(),
-        "dev"
-    );
-    assert_mentions(&chosen("gone.yml").error(), &["gone.yml", "does not exist"]);
-    assert_mentions(&chosen("shop.ini").error(), &["shop.ini", ".properties"]);
-}
-
-#[test]
 fn aliases_and_merges_are_expanded() {
     let text = "base: &base {prefetch: 5, concurrency: &two 2}\n\
         rmq.listener:\n  prefetch: 9\n  <<: [*base, {concurrency: 3}]\nrmq.name: *two";
     let config = yaml(text).load();
-    assert_eq!(config.listener_default("prefetch").unwrap().value, "9");
-    assert_eq!(config.listener_default("concurrency").unwrap().value, "2");
+    assert_eq!(config.listeners().for_all("prefetch").unwrap().value, "9");
+    assert_eq!(
+        config.listeners().for_all("concurrency").unwrap().value,
+        "2"
+    );
     assert_eq!(config.settings().name.as_deref(), Some("2"));
 }
 
@@ -156,7 +92,6 @@ fn a_syntax_error_names_the_line_and_not_the_password() {
         yaml("rmq:\n  password: !hunter2"),
         yaml("rmq:\n  password: hunter2: x"),
         properties("a=b\nrmq.password=\\uhunter2"),
-        setup().file("application.yml", b"rmq:\n  password: hunter2\xff"),
     ] {
         let error = setup.error();
         assert_mentions(&error, &["application.", ": line 2: "]);
@@ -165,6 +100,54 @@ fn a_syntax_error_names_the_line_and_not_the_password() {
             "{error}"
         );
     }
+}
+
+#[test]
+fn what_cannot_be_used_is_a_mistake_only_in_a_key_that_is_read() {
+    let legacy = b"# \xc1\xd6\xb9\xae\ntitle=caf\xe9\nrmq.name=shop";
+    let config = setup().file("application.properties", legacy).load();
+    assert_eq!(config.settings().name.as_deref(), Some("shop"));
+    let error = config.get::<String>("title").unwrap_err().to_string();
+    assert_mentions(&error, &["title in application.properties", "not UTF-8"]);
+    let error = setup()
+        .file("application.yml", b"rmq.password: hunter2\xff")
+        .error();
+    assert_mentions(&error, &["rmq.password in application.yml", "not UTF-8"]);
+
+    let maven = "info: {built: @timestamp@, by: [@user.name@]}\nv: @version@-SNAPSHOT\nrmq.name: ";
+    assert_eq!(name(&yaml(&format!("{maven}shop"))).unwrap(), "shop");
+    for setup in [
+        yaml(&format!("{maven}@artifactId@")),
+        yaml(&format!("{maven}${{v}}")),
+        properties("rmq.name=@artifactId@"),
+    ] {
+        assert_mentions(&setup.error(), &["rmq.name in application.", "Maven"]);
+    }
+}
+
+#[test]
+fn a_file_in_utf_16_is_read() {
+    let units = "\u{feff}rmq.name: 주문\r\n".encode_utf16();
+    let bytes: Vec<u8> = units.flat_map(u16::to_le_bytes).collect();
+    assert_eq!(
+        name(&setup().file("application.yml", bytes)).unwrap(),
+        "주문"
+    );
+}
+
+#[test]
+fn brackets_and_quotes_may_go_on_at_any_indentation() {
+    let text = "a:\n  b:\n    list: [x,\n  y,\n{z: 1}\n]\n    text: \"one\ntwo\"\n    next: 2";
+    assert_eq!(
+        yaml(text).load().get::<serde_json::Value>("a.b").unwrap(),
+        serde_json::json!({"list": ["x", "y", {"z": 1}], "text": "one two", "next": 2})
+    );
+}
+
+#[test]
+fn an_empty_heading_leaves_an_earlier_files_section_alone() {
+    let setup = yaml("rmq:\n  name: shop").file("application-default.yml", "rmq:\n# name: x");
+    assert_eq!(name(&setup).unwrap(), "shop");
 }
 
 #[test]
@@ -210,7 +193,7 @@ fn a_file_past_a_limit_is_refused() {
         (yaml("a: &a [*a]"), "refers to the node"),
         (yaml(&"a: b\n---\n".repeat(101)), "100 documents"),
         (toml(&format!("a = {nested}")), "32 levels"),
-        (properties(&"a.".repeat(40)), "32 levels"),
+        (properties(&["a"; 40].join(".")), "32 levels"),
         (properties(&"a".repeat(2_000)), "1024 bytes"),
     ] {
         assert_mentions(&setup.error(), &["application.", limit]);

@@ -2,9 +2,13 @@
 
 mod connection;
 mod files;
+mod locations;
 mod own_sections;
 mod placeholders;
+mod profiles;
+mod secrets;
 mod settings;
+mod spring;
 
 use super::*;
 
@@ -22,10 +26,7 @@ fn setup() -> Setup {
     let dir = tempfile::tempdir().unwrap();
     let sources = Sources {
         dir: dir.path().to_owned(),
-        env: Vec::new(),
-        defaults: Vec::new(),
-        overrides: Vec::new(),
-        broker_url: None,
+        ..Sources::default()
     };
     Setup { dir, sources }
 }
@@ -44,7 +45,9 @@ fn properties(text: &str) -> Setup {
 
 impl Setup {
     fn file(self, name: &str, content: impl AsRef<[u8]>) -> Setup {
-        std::fs::write(self.dir.path().join(name), content).unwrap();
+        let path = self.dir.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
         self
     }
 
@@ -80,6 +83,13 @@ impl Setup {
         }
     }
 
+    /// Spring's keys that the log names as having no effect.
+    #[track_caller]
+    fn ignored(&self) -> String {
+        let warnings = self.load().warnings().concat();
+        warnings.replace("these keys have no meaning here: ", "")
+    }
+
     /// The endpoints, without passwords.
     #[track_caller]
     fn url(&self) -> String {
@@ -91,6 +101,10 @@ impl Setup {
     fn password(&self) -> String {
         self.endpoints()[0].password.expose().to_owned()
     }
+}
+
+fn name(setup: &Setup) -> Option<String> {
+    setup.load().settings().name.clone()
 }
 
 #[track_caller]

@@ -50,12 +50,43 @@ fn a_placeholder_that_cannot_be_filled_is_refused() {
     }
 }
 
+#[test]
+fn a_random_name_differs_between_replicas_but_not_for_their_singletons() {
+    let [one, other] =
+        [(); 2].map(|()| yaml("spring.application.name: shop-${random.uuid}").load());
+    assert_ne!(one.settings().name, other.settings().name);
+    assert!(
+        one.settings()
+            .shared_name
+            .as_ref()
+            .unwrap()
+            .starts_with("shop-")
+    );
+    assert_eq!(one.settings().shared_name, other.settings().shared_name);
+    let drawn = (0..200).map(|_| one.resolve("${random.int[-1,2]}").unwrap());
+    assert_eq!(
+        Vec::from_iter(std::collections::BTreeSet::from_iter(drawn)),
+        ["-1", "0", "1"]
+    );
+}
+
+#[test]
+fn a_spelling_that_spring_would_not_find_is_refused_where_it_would_change_the_value() {
+    let config = yaml("max-size: 1\na: ${maxSize}\nb: ${maxSize:2}").load();
+    assert_eq!(config.get::<u8>("a").unwrap(), 1);
+    assert_eq!(config.resolve("${max_size:2}").unwrap(), "1");
+    assert_mentions(
+        &config.get::<u8>("b").unwrap_err().to_string(),
+        &["${maxSize}", "max-size in application.yml"],
+    );
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
     fn escaped_text_comes_through_unchanged(text in "(\\$\\{|[${}:aé]){0,16}") {
         let escaped = text.replace("${", "\\${");
-        prop_assert_eq!(placeholder::expand(&Section::root(&[]), &escaped), Ok(text));
+        prop_assert_eq!(Expansion::new(&Section::root(&[])).text(&escaped, 0), Ok(text));
     }
 }

@@ -89,6 +89,48 @@ fn variables_meant_for_others_are_left_alone() {
 }
 
 #[test]
+fn a_variable_that_is_nearly_ours_gets_a_warning() {
+    let warnings = |name| setup().env(&[(name, "1")]).load().warnings().concat();
+    for (name, meant) in [
+        ("RMQ_URI", "RMQ_URL"),
+        ("RMQ_PASWORD", "RMQ_PASSWORD"),
+        ("RMQ_PROFILES", "RMQ_PROFILE"),
+        ("RMQ_USER", "RMQ_USERNAME"),
+        ("RMQ_VHOST", "RMQ_VIRTUAL_HOST"),
+        ("RMQ_PREFETCH", "RMQ_LISTENER_PREFETCH"),
+        ("RMQ_LISTENERS_PREFETCH", "RMQ_LISTENER_PREFETCH"),
+        ("RMQ_TLS_CA_FILE", "RMQ_TLS_CA"),
+        (
+            "RMQ_LISTENERS_SHIP_CONCURENCY",
+            "RMQ_LISTENERS_SHIP_CONCURRENCY",
+        ),
+        (
+            "RMQ_LISTENERS_SHIP_AUTO_STRAT",
+            "RMQ_LISTENERS_SHIP_AUTO_START",
+        ),
+    ] {
+        assert_eq!(
+            warnings(name),
+            format!("{name} has no meaning here; the nearest is {meant}")
+        );
+    }
+    for name in [
+        "RMQ_TEST_URL",
+        "RMQ_CI_CACHE",
+        "RMQ_SERVICE_HOST",
+        "RMQ_PORT_5672_TCP",
+        "RMQ_PORT",
+    ] {
+        assert_eq!(warnings(name), "", "{name}");
+    }
+    let config = setup().env(&[("RMQ_LISTENERS_SHIPP_PREFETCH", "1")]).load();
+    assert_mentions(
+        &config.listeners().unknown_ids(&["ship"], true).concat(),
+        &["RMQ_LISTENERS_SHIPP_PREFETCH", "the nearest is ship"],
+    );
+}
+
+#[test]
 fn a_listener_is_found_by_any_spelling_of_its_id() {
     let text =
         "rmq.listeners:\n  shipOrder: {prefetch: 1, key: [a.*, '${KEY:b}']}\n  q.audit: {ttl: 5s}";
@@ -100,7 +142,8 @@ fn a_listener_is_found_by_any_spelling_of_its_id() {
         .load();
     let option = |id, option| {
         config
-            .listener_override(id, option)
+            .listeners()
+            .for_one(id, option)
             .map(|o| (o.value, o.origin))
     };
     let expected = |value: &str, origin: &str| Some((value.to_owned(), origin.to_owned()));
@@ -117,7 +160,9 @@ fn a_listener_is_found_by_any_spelling_of_its_id() {
     assert_eq!(option("batch", "batch"), None);
     assert_eq!(option("ship", "prefetch"), None);
     assert_eq!(
-        config.unknown_listener_ids(&["ship_orders", "q.audit"]),
+        config
+            .listeners()
+            .unknown_ids(&["ship_orders", "q.audit"], false),
         [
             "rmq.listeners.shipOrder in application.yml: no listener has this id; the nearest is ship_orders"
         ]
@@ -127,7 +172,7 @@ fn a_listener_is_found_by_any_spelling_of_its_id() {
 #[test]
 fn the_later_layer_wins_and_within_one_ours() {
     let both = "rmq.listener.prefetch=1\nspring.rabbitmq.listener.simple.prefetch=2";
-    let prefetch = |setup: Setup| setup.load().listener_default("prefetch").unwrap().value;
+    let prefetch = |setup: Setup| setup.load().listeners().for_all("prefetch").unwrap().value;
     assert_eq!(prefetch(properties(both)), "1");
     let later = [("SPRING_RABBITMQ_LISTENER_SIMPLE_PREFETCH", "3")];
     assert_eq!(prefetch(properties(both).env(&later)), "3");
@@ -145,16 +190,24 @@ fn springs_keys_map_onto_ours() {
         [s.heartbeat, s.connect_timeout, s.reply_timeout],
         [30, 3, 9].map(Duration::from_secs)
     );
-    assert_eq!(config.listener_default("concurrency").unwrap().value, "8");
     assert_eq!(
-        config.listener_default("auto_start").unwrap().value,
+        config.listeners().for_all("concurrency").unwrap().value,
+        "8"
+    );
+    assert_eq!(
+        config.listeners().for_all("auto_start").unwrap().value,
         "false"
     );
-    assert!(config.ignored_keys().is_empty());
+    assert!(config.warnings().is_empty());
 
     let direct = yaml("spring.rabbitmq.listener: {type: direct, direct.consumers-per-queue: 4}");
     assert_eq!(
-        direct.load().listener_default("concurrency").unwrap().value,
+        direct
+            .load()
+            .listeners()
+            .for_all("concurrency")
+            .unwrap()
+            .value,
         "4"
     );
 }
@@ -167,12 +220,16 @@ fn springs_back_off_becomes_a_list_of_waits() {
         ))
     };
     for (keys, waits) in [
-        ("", "1s, 1s"),
-        ("max-retries: 3", "1s, 1s, 1s"),
+        ("", "1s x 2"),
+        ("max-retries: 3", "1s x 3"),
         ("max-attempts: 1", "none"),
         (
             "max-attempts: 5, initial-interval: 3s, multiplier: 2",
-            "3s, 6s, 10s, 10s",
+            "3s, 6s, 10s x 2",
+        ),
+        (
+            "max-attempts: 2147483647, multiplier: 5",
+            "1s, 5s, 10s x 2147483644",
         ),
         (
             "max-retries: 3, multiplier: 1.5, max-interval: 1m",
@@ -180,14 +237,15 @@ fn springs_back_off_becomes_a_list_of_waits() {
         ),
     ] {
         assert_eq!(
-            retry(keys).load().listener_default("retry").unwrap().value,
+            retry(keys)
+                .load()
+                .listeners()
+                .for_all("retry")
+                .unwrap()
+                .value,
             waits
         );
     }
-    assert_mentions(
-        &retry("max-attempts: 2147483647").error(),
-        &["max-attempts", "at most 100"],
-    );
 }
 
 #[test]
@@ -202,9 +260,9 @@ fn what_would_weaken_our_defaults_is_named_as_ignored() {
     ];
     let config = properties(&keys.join("\n")).load();
     assert_eq!(
-        config.ignored_keys(),
-        keys.map(|line| line.split_once('=').unwrap().0)
+        properties(&keys.join("\n")).ignored(),
+        keys.map(|line| line.split_once('=').unwrap().0).join(", ")
     );
     assert_eq!(config.settings().heartbeat, Settings::default().heartbeat);
-    assert!(config.listener_default("retry").is_none());
+    assert!(config.listeners().for_all("retry").is_none());
 }

@@ -191,6 +191,7 @@ impl Task {
         let sweep = Sweep {
             client: rabbit.client(),
             queue,
+            foreign: None,
             wanted: &wanted,
             limit: self.order.as_ref().map(|order| order.limit),
             watch: &self.watch,

@@ -139,7 +139,7 @@ fn listener(container: &Arc<Container>) -> Value {
             "key": shorten(&blocked.key, 256),
             "message_id": blocked.envelope.message_id(),
             "attempts": attempts,
-            "held": attempts as usize > retry.waits.len(),
+            "held": attempts > retry.retries(),
             "error": shorten(&blocked.error, LONGEST_ERROR),
             "behind": blocked.behind,
         })

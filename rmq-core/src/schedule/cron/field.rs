@@ -96,6 +96,9 @@ impl Field {
             return Ok((value, if has_step { self.max } else { value }));
         };
         match (self.value(first)?, self.value(last)?) {
+            (SUNDAY, SUNDAY) if self.is_day_of_week() => Err(format!(
+                "{text} is every day in Spring Boot 3, and Sunday in 4; write * or SUN"
+            )),
             (SUNDAY, last) if self.is_day_of_week() => Ok((0, last)),
             (first, last) if first <= last => Ok((first, last)),
             (first, last) => Err(format!(

@@ -6,6 +6,8 @@
 mod field;
 mod pattern;
 #[cfg(test)]
+mod spring;
+#[cfg(test)]
 mod tests;
 
 use chrono::{DateTime, Local, Offset, TimeZone, Utc};

@@ -30,6 +30,7 @@ fn rules(order: Order, concurrency: usize) -> Rules {
         order,
         retry: Policy {
             waits: vec![SECOND, 10 * SECOND, 60 * SECOND],
+            repeats: 0,
             in_place: order != Order::None,
             hold: false,
             breaker: Some(12),
