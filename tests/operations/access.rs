@@ -41,8 +41,8 @@ async fn a_token_guards_every_route_of_the_console() {
     let f = Fixture::new().await;
     let (_app, site) = serve(f.app().set("rmq.http-token", "hunter2")).await;
     assert_health_and_metrics_are_open(site, "").await;
-    let gets = ["overview", "dead", "letters"].map(|route| (route, ""));
-    let posts = ["listener", "read", "replay", "stop"].map(|route| (route, "{}"));
+    let gets = ["overview", "task", "letters"].map(|route| (route, ""));
+    let posts = ["listener", "read", "check", "act", "park", "stop"].map(|route| (route, "{}"));
     for (route, body) in gets.into_iter().chain(posts) {
         for given in ["", "Bearer ", "Bearer hunter", "Bearer hunter22", "hunter2"] {
             let path = format!("/console/api/{route}");
@@ -84,7 +84,7 @@ async fn another_web_site_can_neither_read_nor_drive_nor_frame_it() {
     let form = [("content-type", "text/plain")];
     assert_eq!(site.ask(path, &form, pause).await.status, 415);
     assert_eq!(
-        site.ask(path, &[json], &" ".repeat(17 << 10)).await.status,
+        site.ask(path, &[json], &" ".repeat(300_000)).await.status,
         413
     );
     assert_eq!(

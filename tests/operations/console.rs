@@ -7,7 +7,7 @@ use rmq_tests::{Fixture, Seen, eventually};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use crate::support::{Letter, letter, park, parked, queue_with, serve};
+use crate::support::{Letter, letter, park, parked, queue_with, rmq, serve};
 
 #[tokio::test]
 async fn the_overview_has_routes_depths_and_jobs() {
@@ -77,12 +77,8 @@ async fn each_letter_says_whether_it_would_decode_now() {
     let queue = queue_with(&f, [letter(1, "down"), text, letter(13, "down")]).await;
     let listener = Listener::new(async |_: Touchy| {}).queue(&queue);
     let (_app, site) = serve(f.app().register(listener)).await;
-    site.post("read", json!({ "queue": queue })).await;
-    let reading = site.ended("reading", &queue).await;
-    let group = reading["groups"][0]["group"].as_str().unwrap();
-    let letters = site
-        .api(&format!("letters?queue={queue}&group={group}"))
-        .await;
+    let reading = site.finish("read", json!({ "queue": queue })).await;
+    let letters = site.letters(&queue, &reading).await;
     assert_eq!(letters[0]["undecodable"], Value::Null);
     let why = letters[1]["undecodable"].as_str().unwrap();
     assert!(why.contains("cannot decode the body as"), "{why}");
@@ -96,14 +92,70 @@ async fn a_group_replay_spares_letters_that_came_after_the_reading() {
     let first = [letter(1, "down"), letter(2, "other"), letter(3, "down")];
     let queue = queue_with(&f, first).await;
     let (_app, site) = serve(f.app().register(seen.listener().queue(&queue))).await;
-    site.post("read", json!({ "queue": queue })).await;
-    let group = site.ended("reading", &queue).await["groups"][0].take();
+    let reading = site.finish("read", json!({ "queue": queue })).await;
+    rmq(&f, &["dead", "purge", &queue, "--id", "1", "--yes"]).await;
     park(&f, &queue, [letter(4, "down")]).await;
-    let order = json!({ "queue": queue, "group": group["group"], "limit": group["count"] });
-    assert_eq!(site.post("replay", order).await, 202);
-    site.ended("replay", &queue).await;
-    assert_eq!(seen.count(2).await, [1, 3]);
+    let order =
+        json!({ "queue": queue, "reading": reading["id"], "group": reading["groups"][0]["group"] });
+    assert_eq!(site.finish("act", order).await["progress"]["done"], 1);
+    assert_eq!(seen.count(1).await, [3]);
     assert_eq!(parked(&f, &queue, &[]).await, [2, 4]);
+}
+
+#[tokio::test]
+async fn an_order_given_twice_spares_the_letters_twin() {
+    let (f, seen) = (Fixture::new().await, Seen::<u32>::default());
+    let at = chrono::Utc::now();
+    let queue = queue_with(
+        &f,
+        [(); 2].map(|()| Letter {
+            at,
+            ..letter(1, "down")
+        }),
+    )
+    .await;
+    let (_app, site) = serve(f.app().register(seen.listener().queue(&queue))).await;
+    let reading = site.finish("read", json!({ "queue": queue })).await;
+    let key = site.letters(&queue, &reading).await[0]["key"].take();
+    let order = json!({ "queue": queue, "reading": reading["id"], "letter": key });
+    for _ in 0..2 {
+        assert_eq!(
+            site.finish("act", order.clone()).await["progress"]["done"],
+            1
+        );
+    }
+    assert_eq!(parked(&f, &queue, &[]).await, [1]);
+
+    let unfit =
+        json!({ "queue": queue, "reading": reading["id"], "letter": key, "payload": "one" });
+    assert_eq!(site.post("act", unfit).await, 422);
+}
+
+#[tokio::test]
+async fn any_number_of_readings_lose_no_letter_to_a_delivery_limit() {
+    let (f, seen) = (Fixture::new().await, Seen::<u32>::default());
+    let queue = f.name("q");
+    let limit = ("x-delivery-limit", lapin::types::AMQPValue::LongInt(4));
+    f.declare(&queue, &[]).await;
+    f.declare_quorum(&format!("{queue}.dead"), &[limit]).await;
+    let (_app, site) = serve(
+        f.app()
+            .register(seen.listener().queue(&queue).declare(false)),
+    )
+    .await;
+    for round in 0..10 {
+        park(
+            &f,
+            &queue,
+            (10 * round..10 * round + 10).map(|n| letter(n, "down")),
+        )
+        .await;
+        let reading = site
+            .finish("read", json!({ "queue": queue, "search": "down" }))
+            .await;
+        assert_eq!(reading["progress"]["done"], 10 * round + 10);
+    }
+    assert_eq!(parked(&f, &queue, &[]).await, Vec::from_iter(0..100));
 }
 
 #[tokio::test]
@@ -113,7 +165,7 @@ async fn the_console_touches_only_the_applications_own_queues() {
     let (_app, site) = serve(f.app()).await;
     assert_eq!(site.post("read", json!({ "queue": foreign })).await, 404);
     assert_eq!(
-        site.post("replay", json!({ "queue": foreign, "limit": 1 }))
+        site.post("act", json!({ "queue": foreign, "reading": "" }))
             .await,
         404
     );
@@ -130,7 +182,8 @@ async fn a_shutdown_during_a_replay_loses_nothing() {
     let queue = queue_with(&f, (0..1500).map(|n| letter(n, "down"))).await;
     let idle = seen.listener().queue(&queue).auto_start(false);
     let (app, site) = serve(f.app().register(idle)).await;
-    site.post("replay", json!({ "queue": queue, "limit": 1500 }))
+    let reading = site.finish("read", json!({ "queue": queue })).await;
+    site.begin("act", &json!({ "queue": queue, "reading": reading["id"] }))
         .await;
     let ready = async |queue: &str| f.inspect(queue).await.unwrap().0;
     eventually("a copy", async || ready(&queue).await > 0).await;

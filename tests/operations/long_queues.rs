@@ -128,21 +128,16 @@ async fn the_console_answers_while_it_reads_and_says_how_much_it_has_read() {
     let (queue, seen) = (long_queue(&f, length).await, Seen::<u32>::default());
     let idle = seen.listener().queue(&queue).auto_start(false);
     let (_app, site) = serve(f.app().register(idle)).await;
-    assert_eq!(site.post("read", json!({ "queue": queue })).await, 202);
-    let reading = site.ended("reading", &queue).await;
+    let reading = site.finish("read", json!({ "queue": queue })).await;
     let whole = json!({ "total": length, "read": length, "done": length });
     assert_eq!(reading["progress"], whole);
-    let group = reading["groups"][0]["group"].as_str().unwrap();
-    let letters = site
-        .api(&format!("letters?queue={queue}&group={group}"))
-        .await;
+    let letters = site.letters(&queue, &reading).await;
     assert_eq!(letters.as_array().unwrap().len(), 50);
 
-    // A replay that is asked for during a reading takes its place.
-    assert_eq!(site.post("read", json!({ "queue": queue })).await, 202);
-    let one = json!({ "queue": queue, "letter": letters[7]["key"], "limit": 1 });
-    assert_eq!(site.post("replay", one).await, 202);
-    assert_eq!(site.ended("replay", &queue).await["progress"]["done"], 1);
+    // A replay that is asked for during another viewer's reading has its turn after that.
+    site.begin("read", &json!({ "queue": queue })).await;
+    let one = json!({ "queue": queue, "reading": reading["id"], "letter": letters[7]["key"] });
+    assert_eq!(site.finish("act", one).await["progress"]["done"], 1);
     let gone: u32 = letters[7]["id"].as_str().unwrap().parse().unwrap();
     assert_same(
         &parked(&f, &queue, &[]).await,

@@ -6,7 +6,7 @@ use rmq_tests::{Browser, Fixture, Seen, eventually};
 use serde_json::json;
 
 use crate::access::mount;
-use crate::support::{letter, park, parked, queue_with, serve};
+use crate::support::{letter, queue_with, serve};
 
 const HOSTILE: &str = "<img src=x onerror=window.hacked=1><script>window.hacked=1</script>";
 
@@ -57,11 +57,12 @@ async fn parked_messages_are_found_shown_as_text_replayed_and_handled() {
     browser
         .until_text("#dead-status", "Read 2 of 2 letters")
         .await;
+    browser.until_text(".letter .pill", "replayed").await;
     browser.click("[data-action=replayGroup]").await;
     browser.until_text("dialog", "Replay 2 letters?").await;
     browser.click("dialog .primary").await;
     assert_eq!(handled.count(3).await, [HOSTILE, "one", "two"]);
-    browser.until_text("#groups", "Nothing is parked").await;
+    browser.until_text("#dead-queues b", "0").await;
     browser.until_text(".tile:first-child", "3 in all").await;
 
     app.shutdown().await.unwrap();
@@ -102,30 +103,75 @@ async fn a_mounted_console_asks_for_its_token_then_searches_pauses_and_resumes()
     browser.resize(380, 800).await;
     let overflows = "return document.documentElement.scrollWidth > innerWidth";
     assert_eq!(browser.run(overflows).await, false);
+    let least = "return Math.min(...[...document.querySelectorAll('main button')].map(b => b.offsetHeight || 99))";
+    assert_eq!(browser.run(least).await, 44);
 }
 
 #[tokio::test]
 #[ignore = "needs chromium and chromedriver"]
-async fn a_page_left_open_does_not_use_up_a_letters_deliveries() {
+async fn the_page_recovers_from_a_restart_while_signing_in_and_after_a_click() {
+    let (f, seen, browser) = (
+        Fixture::new().await,
+        Seen::<u32>::default(),
+        Browser::start().await,
+    );
+    let app = || {
+        f.app()
+            .set("rmq.http-token", "hunter2")
+            .register(seen.listener().queue(f.name("q")))
+    };
+    let (first, site) = serve(app()).await;
+    let restart = async || serve(app().set("rmq.http", site.0)).await.0;
+    browser.open(&site.url("/")).await;
+    browser.until_text("#login", "needs its token").await;
+    first.shutdown().await.unwrap();
+    browser.type_in("#token", "hunter2\n").await;
+    browser.until_text("#alerts", "does not answer").await;
+    let second = restart().await;
+    browser.until_text("#health", "Ready").await;
+
+    second.shutdown().await.unwrap();
+    browser.click("[data-action=pause]").await;
+    browser.until_text("#health", "No answer").await;
+    let _third = restart().await;
+    browser.until_text("#health", "Ready").await;
+    assert_eq!(browser.text("#alerts").await, "");
+}
+
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
+async fn a_past_failure_stays_a_lossy_pause_asks_and_an_outage_is_told_once() {
     let (f, seen) = (Fixture::new().await, Seen::<u32>::default());
-    let queue = queue_with(&f, [letter(1, "down")]).await;
-    for _ in 0..4 {
-        assert_eq!(parked(&f, &queue, &[]).await, [1]);
-    }
-    let (_app, site) = serve(f.app().register(seen.listener().queue(&queue))).await;
-    let browser = Browser::start().await;
+    let job = Job::new(async |tick: Tick| (tick.count() > 1).then_some(()).ok_or("no disk"));
+    let (app, proxy) = f.proxied_app().await;
+    let app = (app.register(job.fixed_rate(std::time::Duration::from_millis(50))))
+        .register(seen.listener().id("copy").exchange(f.name("x")))
+        .register(seen.listener().id("ship").queue(f.name("q")));
+    let ((app, site), browser) = (serve(app).await, Browser::start().await);
     browser.open(&site.url("/")).await;
     browser
-        .until_text("#dead-status", "Read 1 of 1 letter ")
+        .until_text("#jobs", "ok 1 run failed, the last")
         .await;
-    park(&f, &queue, [letter(2, "down")]).await;
+    browser.until_text("#jobs code", "no disk").await;
+
+    browser.click("[data-action=pause][data-value=copy]").await;
     browser
-        .until_text("#dead-status", "The queue has 2 now")
+        .until_text("dialog", "deletes it with the messages")
         .await;
-    browser.click("[data-action=read]").await;
-    browser
-        .until_text("#dead-status", "Read 2 of 2 letters")
-        .await;
+    assert_eq!(
+        app.listeners().status("copy").unwrap(),
+        ListenerStatus::Consuming
+    );
+    browser.click("dialog .primary").await;
+    browser.until_text(".listener .pill", "paused").await;
+
+    drop(proxy);
+    browser.until_text(".listener .pill", "recovering").await;
+    let told = browser.text("#alerts, .why").await;
+    assert!(
+        told.starts_with("Not ready") && !told.contains([';', '\n']),
+        "{told}"
+    );
 }
 
 #[tokio::test]

@@ -209,15 +209,37 @@ impl Site {
             .status
     }
 
-    /// Waits for the console's `reading` or `replay` of a queue to end, and gives it.
-    pub(crate) async fn ended(self, task: &str, queue: &str) -> Value {
+    /// Starts a reading with `read` or an action with `act`, and gives its id.
+    pub(crate) async fn begin(self, route: &str, body: &Value) -> String {
+        let json = [("content-type", "application/json")];
+        let answer = self
+            .ask(&format!("/console/api/{route}"), &json, &body.to_string())
+            .await;
+        serde_json::from_str(&answer.text).unwrap_or_else(|_| panic!("{answer:?}"))
+    }
+
+    /// The same, and gives the task once it has ended.
+    pub(crate) async fn finish(self, route: &str, body: Value) -> Value {
+        let (id, queue) = (
+            self.begin(route, &body).await,
+            body["queue"].as_str().unwrap(),
+        );
         let mut state = Value::Null;
         let has_ended = async || {
-            state = self.api(&format!("dead?queue={queue}")).await[task].take();
+            state = self.api(&format!("task?queue={queue}&id={id}")).await;
             state["ended"].is_string()
         };
-        eventually(&format!("the end of the {task}"), has_ended).await;
+        eventually(&format!("the end of {route}"), has_ended).await;
         assert_eq!(state["error"], Value::Null);
         state
+    }
+
+    /// The first letters of a reading's largest group.
+    pub(crate) async fn letters(self, queue: &str, reading: &Value) -> Value {
+        let [id, group] =
+            [&reading["id"], &reading["groups"][0]["group"]].map(|v| v.as_str().unwrap());
+        self.api(&format!("letters?queue={queue}&id={id}&group={group}"))
+            .await["letters"]
+            .take()
     }
 }

@@ -95,6 +95,40 @@ impl Browser {
         eventually(&format!("{selector} to take a click"), click).await;
     }
 
+    /// Two clicks at one place, far enough apart for the page to change between them.
+    pub async fn double_click(&self, selector: &str) {
+        let middle = format!(
+            "const e = document.querySelector({}); if (!e || e.disabled) return null; e.scrollIntoView({{block: 'nearest'}}); \
+             const r = e.getBoundingClientRect(); return r.width ? [r.x + r.width / 2, r.y + r.height / 2] : null",
+            json!(selector)
+        );
+        eventually(selector, async || !self.run(&middle).await.is_null()).await;
+        let at = self.run(&middle).await;
+        for count in [1, 2] {
+            for kind in ["mousePressed", "mouseReleased"] {
+                let event = json!({ "type": kind, "x": at[0], "y": at[1], "button": "left", "clickCount": count });
+                self.dev_tools("Input.dispatchMouseEvent", event).await;
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(400)).await;
+        }
+    }
+
+    /// Replaces what is in a field, or chooses an option.
+    pub async fn fill(&self, selector: &str, text: &str) {
+        let script = format!(
+            "const e = document.querySelector({}); if (!e) return false; e.value = {}; \
+             for (const kind of ['input', 'change']) e.dispatchEvent(new Event(kind, {{ bubbles: true }})); return true",
+            json!(selector),
+            json!(text)
+        );
+        eventually(selector, async || self.run(&script).await == true).await;
+    }
+
+    pub async fn upload(&self, selector: &str, file: &Path) {
+        let field = self.client.find(Locator::Css(selector)).await.unwrap();
+        field.send_keys(file.to_str().unwrap()).await.unwrap();
+    }
+
     /// Types into a field; `\n` is the Enter key.
     pub async fn type_in(&self, selector: &str, text: &str) {
         self.click(selector).await;

@@ -38,13 +38,15 @@ pub(super) struct Call {
     pub(super) amqp: SocketAddr,
     request: Parts,
     path: HashMap<String, String>,
-    query: Parameters,
+    pub(super) query: Parameters,
     body: serde_json::Result<Value>,
 }
 
 pub(super) enum Answer {
     One(Value),
     Many(Vec<Value>),
+    /// A list to which the query has been applied.
+    Page(Value),
     Created,
     CreatedAt(String),
     Done,
@@ -97,6 +99,7 @@ pub(super) async fn run(
         {
             Answer::One(value) => Json(listing::columns(value, &call.query)).into_response(),
             Answer::Many(items) => Json(listing::arrange(items, &call.query)?).into_response(),
+            Answer::Page(page) => Json(page).into_response(),
             Answer::Created => StatusCode::CREATED.into_response(),
             Answer::CreatedAt(at) => {
                 (StatusCode::CREATED, [(header::LOCATION, at)]).into_response()

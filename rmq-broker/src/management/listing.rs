@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
+use std::ops::Range;
 
 use axum::http::StatusCode;
 use serde_json::{Map, Value, json};
@@ -43,13 +44,25 @@ pub(super) fn arrange(mut items: Vec<Value>, query: &Parameters) -> Result<Value
     if is_set(query, "sort_reverse") {
         items.reverse();
     }
-    if query.contains_key("page") {
-        return page(items, query);
+    if !query.contains_key("page") {
+        return Ok(items.into_iter().map(|item| columns(item, query)).collect());
     }
-    Ok(items.into_iter().map(|item| columns(item, query)).collect())
+    let cut = |mut items: Vec<Value>, range: Range<usize>| items.drain(range).collect();
+    page(
+        items,
+        query,
+        |item| item["name"].as_str().unwrap_or_default(),
+        cut,
+    )
 }
 
-fn page(mut items: Vec<Value>, query: &Parameters) -> Result<Value> {
+/// `cut` describes the items that are at these places once they are in order.
+pub(super) fn page<T>(
+    mut items: Vec<T>,
+    query: &Parameters,
+    name: fn(&T) -> &str,
+    cut: impl FnOnce(Vec<T>, Range<usize>) -> Vec<Value>,
+) -> Result<Value> {
     let number = |name, most| {
         let number = query.get(name).map_or(Some(100), |text| text.parse().ok());
         let number = number.filter(|number| (1..=most).contains(number));
@@ -65,11 +78,7 @@ fn page(mut items: Vec<Value>, query: &Parameters) -> Result<Value> {
             return Err(bad("rmq-broker does not filter by regular expression"));
         }
         let part = part.to_lowercase();
-        items.retain(|item| {
-            item["name"]
-                .as_str()
-                .is_some_and(|name| name.to_lowercase().contains(&part))
-        });
+        items.retain(|item| name(item).to_lowercase().contains(&part));
     }
     let (filtered, pages) = (items.len(), items.len().div_ceil(size));
     if page > pages.max(1) {
@@ -80,7 +89,7 @@ fn page(mut items: Vec<Value>, query: &Parameters) -> Result<Value> {
             reason,
         ));
     }
-    let items = items.into_iter().skip((page - 1) * size).take(size);
+    let items = cut(items, (page - 1) * size..filtered.min(page * size)).into_iter();
     let items: Vec<_> = items.map(|item| columns(item, query)).collect();
     Ok(json!({
         "filtered_count": filtered,

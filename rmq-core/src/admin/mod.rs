@@ -7,6 +7,8 @@ mod dead_letter;
 pub(crate) mod lease;
 mod lock;
 #[cfg(any(feature = "cli", feature = "http"))]
+pub(crate) mod named;
+#[cfg(any(feature = "cli", feature = "http"))]
 pub(crate) mod report;
 #[cfg(any(feature = "cli", feature = "http", feature = "testing"))]
 pub(crate) mod sweep;

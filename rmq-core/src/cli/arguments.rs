@@ -64,6 +64,9 @@ pub(super) enum Dead {
     Replay {
         #[command(flatten)]
         choice: Choice,
+        /// Only the letters in this edited export, with the bodies given there; - is standard input
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
         /// Only say what would be replayed
         #[arg(long)]
         dry_run: bool,

@@ -1,5 +1,6 @@
 //! `rmq dead`: list, show, export, replay and purge.
 
+use std::cell::Cell;
 use std::io::{self, IsTerminal};
 use std::num::{NonZeroU32, NonZeroU64};
 
@@ -12,13 +13,19 @@ use super::describe::{self, Record, counted};
 use super::failure::{Exit, Failure};
 use super::output::{self, note, print, print_json};
 use crate::admin::DeadLetter;
+use crate::admin::named::Named;
 use crate::admin::report::{Facts, Filter, Survey};
-use crate::admin::sweep::{Action, Progress, Sweep, Watch};
+use crate::admin::sweep::{Action, Progress, Renewal, Sweep, Watch};
 use crate::client::Client;
 use crate::support::text::Printable;
 use crate::topology::dead_queue_name;
 
 const SHOWN: u64 = 10;
+/// Another program's dead queue may have any delivery limit.
+const FOREIGN: Renewal = Renewal {
+    after_looks: 1,
+    up_to: u64::MAX,
+};
 
 pub(super) async fn run(client: &Client, command: Dead, json: bool) -> Result<(), Failure> {
     let (Dead::List(choice)
@@ -27,6 +34,13 @@ pub(super) async fn run(client: &Client, command: Dead, json: bool) -> Result<()
     | Dead::Replay { choice, .. }
     | Dead::Purge { choice, .. }) = &command;
     let mut letters = Letters::new(client, choice, json);
+    if let Dead::Replay {
+        from: Some(file), ..
+    } = &command
+    {
+        let named = super::edited::read(file)?;
+        (letters.in_file, letters.named) = (Some(named.count), Some(named).into());
+    }
     match command {
         Dead::List(_) => letters.list("").await,
         Dead::Show(_) => letters.show().await,
@@ -44,6 +58,9 @@ struct Letters<'a> {
     queue: &'a str,
     dead_queue: String,
     filter: Filter,
+    /// Those of `--from`, until the sweep takes them, and how many they are.
+    named: Cell<Option<Named>>,
+    in_file: Option<u64>,
     limit: Option<u64>,
     /// The last that an operator has seen was parked then.
     seen_until: Option<DateTime<Utc>>,
@@ -63,6 +80,8 @@ impl<'a> Letters<'a> {
                 .unwrap_or_else(|| dead_queue_name(choice.work_queue())),
             filter: choice.filter(),
             limit: choice.limit.map(NonZeroU64::get),
+            named: Cell::default(),
+            in_file: None,
             seen_until: None,
             json,
             interrupted: super::on_interrupt(),
@@ -75,17 +94,16 @@ impl<'a> Letters<'a> {
 
     /// With a `verb`, it shows a progress bar.
     async fn sweep(&self, action: Action<'_>, watch: &Watch, verb: Option<&str>) -> Swept {
-        let is_new = |letter: &DeadLetter| {
-            self.seen_until
-                .is_some_and(|at| letter.failed_at() > Some(at))
-        };
+        let (filter, seen_until) = (&self.filter, self.seen_until);
+        let is_new =
+            |letter: &DeadLetter| seen_until.is_some_and(|at| letter.failed_at() > Some(at));
+        let wanted = |letter: &DeadLetter| filter.matches(letter) && !is_new(letter);
         let sweep = Sweep {
-            client: self.client,
-            queue: self.queue,
-            foreign: Some(&*self.dead_queue).filter(|dead| *dead != dead_queue_name(self.queue)),
-            wanted: &|letter| self.filter.matches(letter) && !is_new(letter),
+            dead_queue: self.dead_queue.clone(),
+            named: self.named.take(),
             limit: self.limit,
-            watch,
+            renewal: (self.dead_queue != dead_queue_name(self.queue)).then_some(FOREIGN),
+            ..Sweep::new(self.client, self.queue, &wanted, watch)
         };
         let result = match verb {
             Some(verb) => output::with_bar(verb, watch, sweep.run(action)).await,
@@ -93,6 +111,15 @@ impl<'a> Letters<'a> {
         };
         let progress = watch.progress();
         let result = result.map_err(Failure::from).and_then(|()| {
+            if let Some(absent @ 1..) = self.in_file.map(|named| named - progress.done)
+                && (filter, self.limit) == (&Filter::default(), None)
+                && !self.interrupted.is_cancelled()
+            {
+                let (absent, queue) = (counted(absent, "letter"), Printable(&self.dead_queue));
+                note(&format!(
+                    "Not in {queue}, or no longer: {absent} of the file"
+                ));
+            }
             if self.interrupted.is_cancelled() {
                 Err(Failure::new(Exit::Interrupted, "interrupted"))
             } else if progress.done == 0 && self.filter != Filter::default() {
@@ -181,7 +208,7 @@ impl<'a> Letters<'a> {
     }
 
     async fn replay(&self, rate: Option<NonZeroU32>) -> Result<(), Failure> {
-        let (replay, watch) = (Action::Replay(self.queue, rate), self.watch());
+        let (replay, watch) = (Action::Replay(rate), self.watch());
         let swept = self.sweep(replay, &watch, Some("Replaying")).await;
         self.conclude("Replayed", "replayed", swept)
     }

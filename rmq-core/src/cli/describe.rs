@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::output::table;
 use crate::admin::DeadLetter;
-use crate::admin::report::{Facts, Survey, properties, text_body};
+use crate::admin::report::{Facts, Survey, properties, readable_body};
 use crate::message::Message;
 use crate::support::text::{Printable, shorten};
 
@@ -51,7 +51,7 @@ impl<'a, T> Record<'a, T> {
 
 /// The body as text, not yet made printable.
 pub(super) fn body(message: &Message) -> String {
-    let Some(text) = text_body(message) else {
+    let Some(text) = readable_body(message) else {
         let start = &message.body()[..message.body().len().min(LONGEST_CELL)];
         let size = message.body().len();
         return format!("({size} bytes, not text) {}", start.escape_ascii());

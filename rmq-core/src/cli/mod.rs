@@ -6,6 +6,7 @@ mod arguments;
 mod check;
 mod dead;
 mod describe;
+mod edited;
 mod failure;
 mod output;
 mod send;

@@ -8,6 +8,21 @@ use super::Message;
 use crate::amqp::Property;
 
 impl Message {
+    /// With this UTF-8 text for its body, and no label that says otherwise.
+    #[cfg(any(feature = "cli", feature = "http"))]
+    pub(crate) fn with_text(mut self, text: bytes::Bytes) -> Self {
+        use super::names::{AUTO_DECOMPRESS, BATCH_FORMAT, BATCH_IDS, BATCH_SIZE};
+        let is_utf8 = self.text_of("é".as_bytes()).is_ok_and(|read| read == "é");
+        if self.is_compressed() || self.is_spring_batch() || !is_utf8 {
+            let mut table = self.table();
+            [AUTO_DECOMPRESS, BATCH_FORMAT, BATCH_IDS, BATCH_SIZE]
+                .into_iter()
+                .for_each(|name| table.remove(name));
+            self = self.with_table(&table).with_content_encoding("UTF-8");
+        }
+        Self { body: text, ..self }
+    }
+
     /// `body` as text, in the charset that this message names, else UTF-8.
     pub(crate) fn text_of<'a>(&self, body: &'a [u8]) -> Result<Cow<'a, str>, String> {
         // What rmq and most other clients send needs none of the rest.

@@ -83,7 +83,8 @@ impl<'a> Copier<'a> {
         set(&mut table, names::RETRY_COUNT, self.envelope.attempt() - 1);
         set(&mut table, names::REASON, reason.name());
         set(&mut table, names::LISTENER, listener);
-        let now = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
+        // Fine enough to tell apart letters that are alike in all else.
+        let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
         set(&mut table, names::FAILED_AT, now);
         let room = self.frame_max - QUEUE_HEADROOM;
         let copy = self.with_error(table, failure, room);

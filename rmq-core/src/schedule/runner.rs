@@ -25,8 +25,11 @@ const QUIET: Duration = Duration::from_mins(1);
 /// A job's last run, and its next.
 #[derive(Clone, Default)]
 pub(crate) struct History {
-    /// When it started, and its error if it failed.
-    pub(crate) last: Option<(DateTime<Utc>, Option<String>)>,
+    /// When it started.
+    pub(crate) last: Option<DateTime<Utc>>,
+    /// When the last run that failed started, and its error.
+    pub(crate) failure: Option<(DateTime<Utc>, String)>,
+    pub(crate) failures: u64,
     /// Unknown while it runs, and on a replica that does not run a singleton.
     pub(crate) next: Option<DateTime<Utc>>,
     /// It has been running for `rmq.stuck-after`.
@@ -205,7 +208,11 @@ impl Runner {
             );
         }
         self.meters.runs[usize::from(error.is_some())].increment(1);
-        lock(&self.history).last = Some((started, error));
+        let mut history = lock(&self.history);
+        history.last = Some(started);
+        if let Some(error) = error {
+            (history.failure, history.failures) = (Some((started, error)), history.failures + 1);
+        }
         result
     }
 

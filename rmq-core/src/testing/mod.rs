@@ -177,15 +177,13 @@ impl TestApp {
     pub async fn replay_if(&self, queue: &str, wanted: impl Fn(&DeadLetter) -> bool + Sync) -> u64 {
         self.settle().await;
         let watch = Watch::until(Default::default());
-        let sweep = Sweep {
-            client: self.app.service.services.rabbit.client(),
+        let sweep = Sweep::new(
+            self.app.service.services.rabbit.client(),
             queue,
-            foreign: None,
-            wanted: &wanted,
-            limit: None,
-            watch: &watch,
-        };
-        if let Err(error) = sweep.run(Action::Replay(queue, None)).await {
+            &wanted,
+            &watch,
+        );
+        if let Err(error) = sweep.run(Action::Replay(None)).await {
             panic!("cannot replay: {error}\n{}", self.picture());
         }
         self.settle().await;

@@ -265,3 +265,15 @@ async fn what_is_not_honoured_is_named_and_the_rest_is_applied() {
         401
     );
 }
+
+#[tokio::test]
+async fn the_default_exchange_and_its_bindings_may_be_listed() {
+    let pair = Pair::start().await;
+    let file = json!({
+        "exchanges": [{ "name": "", "type": "direct", "durable": true }, { "name": "amq.topic", "type": "topic", "durable": true }],
+        "queues": [{ "name": "q", "durable": true, "arguments": {} }],
+        "bindings": [{ "source": "", "destination": "q", "destination_type": "queue", "routing_key": "q", "arguments": {} }],
+    });
+    pair.same("POST definitions/$", file, 204).await;
+    pair.same("GET queues/$/q?columns=name", "", 200).await;
+}

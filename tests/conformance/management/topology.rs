@@ -228,3 +228,44 @@ async fn a_binding_with_arguments_is_found_at_its_location() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_page_of_queues_is_that_part_of_the_whole_list() {
+    let (_broker, api) = super::http::serve(rmq_broker::Broker::builder(), "b").await;
+    let mut random = fastrand::Rng::with_seed(1);
+    for number in 0..40 {
+        let (vhost, name) = (
+            random.choice(["%2f", "b"]).unwrap(),
+            format!("q{}", number / 2),
+        );
+        api.call(
+            &format!("PUT queues/{vhost}/{name}"),
+            json!({ "durable": random.bool() }),
+        )
+        .await;
+        let message = json!({ "routing_key": name, "payload": "", "payload_encoding": "string", "properties": {} });
+        for _ in 0..random.u8(..3) {
+            api.ok(
+                &format!("POST exchanges/{vhost}/amq.default/publish"),
+                &message,
+            )
+            .await;
+        }
+    }
+    for order in [
+        "",
+        "sort=name",
+        "sort=messages&sort_reverse=true",
+        "sort=durable",
+        "sort=state",
+    ] {
+        let (whole, mut paged) = (api.ok(&format!("GET queues?{order}"), "").await, Vec::new());
+        for page in 1..=whole.as_array().unwrap().len().div_ceil(7) {
+            let page = api
+                .ok(&format!("GET queues?{order}&page={page}&page_size=7"), "")
+                .await;
+            paged.extend(page["items"].as_array().unwrap().clone());
+        }
+        assert_eq!(json!(paged), whole, "{order}");
+    }
+}

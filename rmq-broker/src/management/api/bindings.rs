@@ -183,7 +183,11 @@ pub(in crate::management) fn declare(
 }
 
 pub(in crate::management) fn list(engine: &mut Engine, call: &Call) -> Result<Answer> {
-    select(engine, call, |_| true)
+    // The page leaves out the default exchange, which has a binding for every queue.
+    let only_declared = call.is_set("declared");
+    select(engine, call, |ends| {
+        !(only_declared && ends.source.is_empty())
+    })
 }
 
 pub(in crate::management) fn from_exchange(engine: &mut Engine, call: &Call) -> Result<Answer> {

@@ -1,9 +1,9 @@
 //! Applies definitions, and names what it does not honour. As on RabbitMQ, a queue or exchange
 //! that exists stays as it is.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{accounts, export};
 use crate::engine::{DEFAULT_USER, DEFAULT_VHOST, Engine};
@@ -27,13 +27,43 @@ const LABELS: [&str; 3] = ["internal_cluster_id", "cluster_name", "cluster_tags"
 /// A failure is a sentence that names its cause.
 type Outcome<T = ()> = std::result::Result<T, String>;
 
+/// What an import did.
+#[derive(Default)]
+pub(super) struct Report {
+    pub(super) not_honoured: Vec<String>,
+    /// By virtual host, how many of each kind were applied.
+    applied: BTreeMap<String, BTreeMap<&'static str, usize>>,
+    new_users: Vec<String>,
+    replaced_users: Vec<String>,
+}
+
+impl Report {
+    fn count(&mut self, vhost: &str, noun: &'static str) {
+        *self
+            .applied
+            .entry(vhost.into())
+            .or_default()
+            .entry(noun)
+            .or_default() += 1;
+    }
+
+    pub(super) fn to_json(&self) -> Value {
+        json!({
+            "not_honoured": self.not_honoured,
+            "applied": self.applied,
+            "new_users": self.new_users,
+            "replaced_users": self.replaced_users,
+        })
+    }
+}
+
 /// Rehearses on a copy of the topology first, so that a bad file changes nothing. With `into`,
 /// everything goes to that virtual host, and users and virtual hosts are left out.
 pub(super) fn all_or_nothing(
     engine: &mut Engine,
     file: Object<'_>,
     into: Option<&str>,
-) -> Outcome<Vec<String>> {
+) -> Outcome<Report> {
     let mut copy = engine.blank_copy();
     if let Value::Object(present) = export::everything(engine.view()) {
         Import::run(&mut copy, Object(&present), None)?;
@@ -46,22 +76,18 @@ struct Import<'a> {
     engine: &'a mut Engine,
     file: Object<'a>,
     into: Option<&'a str>,
-    notes: Vec<String>,
+    report: Report,
     /// By virtual host, whether it is a queue, and name. Their bindings are left out too.
     left_out: BTreeSet<(VhostId, bool, &'a str)>,
 }
 
 impl<'a> Import<'a> {
-    fn run(
-        engine: &'a mut Engine,
-        file: Object<'a>,
-        into: Option<&'a str>,
-    ) -> Outcome<Vec<String>> {
+    fn run(engine: &'a mut Engine, file: Object<'a>, into: Option<&'a str>) -> Outcome<Report> {
         let mut import = Self {
             engine,
             file,
             into,
-            notes: Vec::new(),
+            report: Report::default(),
             left_out: BTreeSet::new(),
         };
         if into.is_none() {
@@ -77,7 +103,21 @@ impl<'a> Import<'a> {
         import
             .vhost_settings("the virtual host", file)
             .map_err(|refusal| sentence(&refusal))?;
-        Ok(import.notes)
+        if [
+            "vhosts",
+            "users",
+            "permissions",
+            "exchanges",
+            "queues",
+            "bindings",
+        ]
+        .iter()
+        .all(|section| file.get(section).is_none())
+        {
+            (import.report.not_honoured)
+                .push("the file has no vhosts, users, exchanges, queues or bindings".into());
+        }
+        Ok(import.report)
     }
 
     fn each(
@@ -111,23 +151,26 @@ impl<'a> Import<'a> {
 
     fn accounts(&mut self) -> Outcome {
         self.each("users", |import, entry| {
-            import.notes.extend(accounts::put_user(
-                import.engine,
-                name(entry, "name")?,
-                entry,
-            )?);
+            let (name, report) = (name(entry, "name")?, &mut import.report);
+            match import.engine.view().users.contains_key(name) {
+                true => report.replaced_users.push(name.into()),
+                false => report.new_users.push(name.into()),
+            }
+            (report.not_honoured).extend(accounts::put_user(import.engine, name, entry)?);
             Ok(())
         })?;
         self.each("permissions", |import, entry| {
             let (_, vhost) = import.vhost_of(entry)?;
             accounts::put_permission(import.engine, vhost, entry)
         })?;
-        self.notes.extend(accounts::unenforced(self.engine));
+        self.report
+            .not_honoured
+            .extend(accounts::unenforced(self.engine));
         let users = self.file.get("users").and_then(Value::as_array);
         if users.is_some_and(|users| {
             !users.is_empty() && users.iter().all(|user| user["name"] != DEFAULT_USER)
         }) {
-            self.notes.push(
+            self.report.not_honoured.push(
                 "the file has no user \"guest\", who can still log in from loopback".to_owned(),
             );
         }
@@ -136,6 +179,7 @@ impl<'a> Import<'a> {
 
     fn vhost(&mut self, entry: Object<'a>) -> Result<()> {
         let name = name(entry, "name")?;
+        self.report.applied.entry(name.into()).or_default();
         vhosts::declare(
             self.engine,
             name,
@@ -150,7 +194,7 @@ impl<'a> Import<'a> {
             .map(vhosts::other_queue_type)
             .transpose()?;
         if let Some(kind) = nested.flatten().or(vhosts::other_queue_type(entry)?) {
-            self.notes.push(format!(
+            self.report.not_honoured.push(format!(
                 "the default queue type of {vhost} is classic, not {kind:?}"
             ));
         }
@@ -159,7 +203,8 @@ impl<'a> Import<'a> {
                 || limits.as_object().is_some_and(|limits| limits.is_empty())
         };
         if !entry.get("limits").is_none_or(is_empty) {
-            self.notes
+            self.report
+                .not_honoured
                 .push(format!("the limits of {vhost} are not enforced"));
         }
         Ok(())
@@ -177,6 +222,10 @@ impl<'a> Import<'a> {
     }
 
     fn resource(&mut self, entry: Object<'a>, is_queue: bool) -> Result<()> {
+        // Every virtual host has the default exchange, and some tools list it.
+        if !is_queue && entry.text("name")? == Some("") {
+            return Ok(());
+        }
         let ((id, vhost), name) = (self.vhost_of(entry)?, name(entry, "name")?);
         let present = &self.engine.view().vhosts[id];
         let (noun, existed) = match is_queue {
@@ -188,6 +237,9 @@ impl<'a> Import<'a> {
             true => queues::declare(operator, name, entry, true),
             false => exchanges::declare(operator, name, entry, true),
         };
+        if outcome.is_ok() {
+            self.report.count(vhost, noun);
+        }
         let Err(refusal @ Refusal::Engine(exception)) = &outcome else {
             return outcome;
         };
@@ -206,7 +258,7 @@ impl<'a> Import<'a> {
             }
             _ => return outcome,
         };
-        self.notes.push(format!(
+        self.report.not_honoured.push(format!(
             "{noun} {name:?} in {vhost:?} {fate}: {}",
             sentence(refusal)
         ));
@@ -214,7 +266,17 @@ impl<'a> Import<'a> {
     }
 
     fn binding(&mut self, entry: Object<'a>) -> Result<()> {
-        let (vhost, _) = self.vhost_of(entry)?;
+        let (vhost, vhost_name) = self.vhost_of(entry)?;
+        if entry.text("source")? == Some("") {
+            let queue = name(entry, "destination")?;
+            if entry.text("routing_key")? != Some(queue) {
+                let note = format!(
+                    "the default exchange reaches {queue:?} by its name, and by no other key"
+                );
+                self.report.not_honoured.push(note);
+            }
+            return Ok(());
+        }
         let (source, destination) = (name(entry, "source")?, name(entry, "destination")?);
         let to_queue = match entry.text("destination_type")? {
             Some("queue") => true,
@@ -229,6 +291,7 @@ impl<'a> Import<'a> {
                 to_queue,
             };
             bindings::declare(self.engine.operator(vhost, DEFAULT_USER), ends, entry)?;
+            self.report.count(vhost_name, "binding");
         }
         Ok(())
     }
@@ -248,7 +311,8 @@ impl<'a> Import<'a> {
                 .or(entry.text("vhost")?)
                 .map(|vhost| format!(" in {vhost:?}"));
             let [component, vhost] = [component, vhost].map(Option::unwrap_or_default);
-            self.notes
+            self.report
+                .not_honoured
                 .push(format!("{noun} {name:?}{component}{vhost} is not applied"));
         }
         Ok(())

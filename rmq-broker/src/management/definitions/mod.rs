@@ -5,7 +5,6 @@ mod export;
 mod import;
 
 use axum::http::StatusCode;
-use serde_json::json;
 
 use super::call::{Answer, Call, MAX_BODY, parse};
 use super::fields::Object;
@@ -23,7 +22,8 @@ pub(crate) fn import_file(
     }
     let file = parse(json).map_err(|error| format!("it is not JSON: {error}"))?;
     let file = file.as_object().ok_or("it is not a JSON object")?;
-    shared.with(|state| import::all_or_nothing(&mut state.engine, Object(file), None))
+    let report = shared.with(|state| import::all_or_nothing(&mut state.engine, Object(file), None));
+    Ok(report?.not_honoured)
 }
 
 pub(super) fn get(engine: &mut Engine, call: &Call) -> Result<Answer> {
@@ -55,13 +55,13 @@ pub(super) fn post(engine: &mut Engine, call: &Call) -> Result<Answer> {
         .then(|| call.target_vhost(engine).map(|_| call.segment("vhost")))
         .transpose()?;
     let file = call.body().map_err(|_| bad("failed_to_parse_json"))?;
-    let notes = import::all_or_nothing(engine, file, into).map_err(bad)?;
-    for note in &notes {
+    let report = import::all_or_nothing(engine, file, into).map_err(bad)?;
+    for note in &report.not_honoured {
         tracing::warn!("not honoured: {note}");
     }
     // RabbitMQ's answer has no body, so one is sent only to those who ask.
     Ok(match call.is_set("report") {
-        true => Answer::One(json!({ "not_honoured": notes })),
+        true => Answer::One(report.to_json()),
         false => Answer::Done,
     })
 }

@@ -1,6 +1,8 @@
 // Calls the management API. The login lasts as long as the tab, and is sent by this script alone:
 // the browser never caches it, so it cannot attach it to another site's request.
 
+import { explain } from './explain.js';
+
 const PATIENCE_MS = 20_000;
 const LOGIN = 'rmq-broker-login';
 
@@ -47,8 +49,15 @@ export async function send(method, segments, body, query = '') {
   if (response.ok) return text;
   const answer = JSON.parse(text || 'null');
   if (answer?.error === 'not_authorized') throw new LoginRefused('The user or password is wrong.');
-  throw new Error([answer?.reason ?? response.statusText].flat().join(': '));
+  throw new Error(explain([answer?.reason ?? response.statusText].flat().join(': ')), { cause: response.status });
 }
 
+/**
+ * A whole number that JavaScript would round keeps its digits, which `JSON.stringify` writes back.
+ * @param {string} json @returns {any}
+ */
+export const parse = (json) => JSON.parse(json, (_, value, { source }) =>
+  typeof value === 'number' && /^-?\d+$/.test(source) && !Number.isSafeInteger(value) ? JSON.rawJSON(source) : value);
+
 /** @param {Parameters<typeof send>} request @returns {Promise<any>} */
-export const call = async (...request) => JSON.parse((await send(...request)) || 'null');
+export const call = async (...request) => parse((await send(...request)) || 'null');

@@ -3,18 +3,21 @@
 import { call } from './api.js';
 import { button, dim, el, heading, part, row } from './dom.js';
 import { actions, askFirst, offer, onSubmit, openDialog, readPairs } from './forms.js';
-import { exchangesInOrder, link, store } from './store.js';
+import { exchangesInOrder, inVhost, link, store } from './store.js';
 
 /** @typedef {import('./store.js').Item} Item */
 
-/** What a message must have to pass. @param {Item} binding @returns {Element[]} */
-export function conditions({ source, routing_key: key, arguments: table }) {
+/** What a message must have to pass. @param {Item} binding @returns {string[]} */
+function terms({ source, routing_key: key, arguments: table }) {
   const type = store.exchanges.find(({ name }) => name === source)?.type;
-  const terms = Object.entries(table).map(([name, value]) => `${name} = ${JSON.stringify(value)}`);
+  const stated = Object.entries(table).map(([name, value]) => `${name} = ${JSON.stringify(value)}`);
   const blank = type === 'fanout' || type === 'headers' ? 'everything' : 'empty key';
-  const all = [key, ...terms].filter(Boolean);
-  return (all.length ? all : [blank]).map((text) => el('code', { class: 'key' }, text));
+  const all = [key, ...stated].filter(Boolean);
+  return all.length ? all : [blank];
 }
+
+/** @param {Item} binding @returns {Element[]} */
+export const conditions = (binding) => terms(binding).map((text) => el('code', { class: 'key' }, text));
 
 /**
  * @param {string} title @param {Item[]} bindings @param {string} whenEmpty
@@ -34,10 +37,12 @@ export function bindingList(title, bindings, whenEmpty, start) {
 actions['new-binding'] = ({ source, destination }) => {
   const fields = openDialog('bind');
   const exchanges = exchangesInOrder().map(({ name }) => name).filter(Boolean);
+  const queues = new Set([...store.queues, store.queue].filter(Boolean).map(({ name }) => name));
   offer(fields.source, exchanges.map((name) => [name, name]), source);
   offer(fields.destination, [
-    ...store.queues.map(({ name }) => [`q${name}`, `queue ${name}`]),
-    ...exchanges.map((name) => [`e${name}`, `exchange ${name}`]),
+    ...(queues.size ? [] : [['', 'Choose an exchange, or declare a queue first']]),
+    ...[...queues].map((name) => [`q${name}`, `queue ${name}`]),
+    ...exchanges.filter((name) => name !== source).map((name) => [`e${name}`, `exchange ${name}`]),
   ], destination);
 };
 
@@ -47,6 +52,9 @@ onSubmit('bind', async ({ source, destination: { value: to }, key, arguments: ta
   actions.close(null);
 });
 
-actions.unbind = ({ vhost, source, destination, destination_type: type, properties_key: key }) =>
-  askFirst('Unbind', `${destination} from ${source}`, 'Messages will no longer take this binding.',
+actions.unbind = (binding) => {
+  const { vhost, source, destination, destination_type: type, properties_key: key } = binding;
+  askFirst('Unbind', `${destination} from ${source}${inVhost(vhost)}`,
+    `Messages will no longer take the binding for ${terms(binding).join(', ')}. Other bindings stay.`,
     () => call('DELETE', ['bindings', vhost, 'e', source, type[0], destination, key]));
+};

@@ -2,7 +2,7 @@
 
 import { call } from './api.js';
 import { $, button, dim, el, numberCell, pill, row, show, table } from './dom.js';
-import { actions, askFirst } from './forms.js';
+import { actions, askFirst, toast } from './forms.js';
 import { link, store } from './store.js';
 
 /** @typedef {import('./store.js').Item} Item */
@@ -51,4 +51,4 @@ export function render() {
 
 actions['close-connection'] = ([name, label]) =>
   askFirst('Close', label, 'What it has not acknowledged is requeued. The client may connect again.',
-    () => call('DELETE', ['connections', name]));
+    () => call('DELETE', ['connections', name]).then(() => toast('good', `Closed ${label}. If it is still listed, it has connected again.`)));

@@ -7,7 +7,7 @@ const SVG_TAGS = ['svg', 'polyline'];
 /** Characters that would hide, or would reorder the text around them. */
 const UNPRINTABLE = /(?![\t\n\r])[\p{Cc}\p{Bidi_Control}]/gu;
 /** A list shows no more rows than this. */
-const MOST_ROWS = 300;
+export const MOST_ROWS = 300;
 
 /** @param {string} id @returns {any} */
 export const $ = (id) => document.getElementById(id);
@@ -79,24 +79,29 @@ export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${coun
 export const numberCell = (value, style = '') =>
   el('td', { class: `number ${style} ${value ? '' : 'zero'}` }, value.toLocaleString());
 
+/** Tables, such as those of `x-death`, are laid out like the one that they are in. @param {any} value @returns {Child[]} */
+function described(value) {
+  const isTable = (/** @type {any} */ item) => item?.constructor === Object && Object.keys(item).length > 0;
+  if ([value].flat().some(isTable)) return [value].flat().map((item) => (isTable(item) ? pairs(item) : el('div', {}, ...described(item))));
+  return [typeof value === 'string' && value ? value : JSON.stringify(value)];
+}
+
 /** @param {Record<string, unknown>} object @returns {Child} */
 export function pairs(object) {
-  const cells = Object.entries(object).flatMap(([name, value]) => [
-    el('dt', {}, name),
-    el('dd', {}, typeof value === 'string' && value ? value : JSON.stringify(value)),
-  ]);
+  const cells = Object.entries(object).flatMap(([name, value]) => [el('dt', {}, name), el('dd', {}, ...described(value))]);
   return cells.length > 0 && el('dl', { class: 'pairs' }, ...cells);
 }
 
 /**
  * @template T
  * @param {Record<string, string>} columns Titles, with the class of each.
- * @param {T[]} items @param {(item: T) => Element} toRow @param {string} whenEmpty @returns {Element}
+ * @param {T[]} items @param {(item: T) => Element} toRow @param {string} whenEmpty
+ * @param {number} count How many there are, if not all were fetched. @returns {Element}
  */
-export function table(columns, items, toRow, whenEmpty) {
+export function table(columns, items, toRow, whenEmpty, count = items.length) {
   if (items.length === 0) return el('p', { class: 'empty' }, whenEmpty);
   const titles = Object.entries(columns).map(([title, style]) => el('th', { class: style }, title));
-  const more = items.length - MOST_ROWS;
+  const more = count - MOST_ROWS;
   return el('div', {},
     el('table', {}, el('thead', {}, el('tr', {}, ...titles)), el('tbody', {}, ...items.slice(0, MOST_ROWS).map(toRow))),
     more > 0 && el('p', { class: 'empty' }, `and ${more.toLocaleString()} more`));

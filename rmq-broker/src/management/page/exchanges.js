@@ -4,7 +4,7 @@ import { call } from './api.js';
 import { bindingList } from './bindings.js';
 import { $, button, does, el, heading, numberCell, pairs, part, pill, row, show, table } from './dom.js';
 import { actions, askFirst, onSubmit, openDialog, readPairs } from './forms.js';
-import { address, exchangeLabel, exchangesInOrder, filtered, isBuiltIn, link, place, store } from './store.js';
+import { address, exchangeLabel, exchangesInOrder, filtered, inVhost, isBuiltIn, link, place, store } from './store.js';
 
 /** @typedef {import('./store.js').Item} Item */
 /** @typedef {import('./dom.js').Child} Child */
@@ -19,7 +19,7 @@ const traits = (exchange) => [
 
 /** @param {Item} exchange @param {Item[]} outbound @returns {Child[]} */
 function detail(exchange, outbound) {
-  const { name, internal } = exchange;
+  const { name, vhost, internal } = exchange;
   const inbound = store.bindings.filter((b) => b.destination_type === 'exchange' && b.destination === name);
   return [
     part(
@@ -28,8 +28,8 @@ function detail(exchange, outbound) {
       row(
         !internal && button('Publish', 'new-message', { exchange: name, key: '' }, ''),
         !internal && button('Test routing', 'go', address('routing', name), ''),
-        !isBuiltIn(exchange) && button('Delete', 'delete-exchange', name, ''))),
-    bindingList('Routes to', outbound, 'Nothing is bound to it yet.', name !== '' && { source: name }),
+        !isBuiltIn(exchange) && button('Delete', 'delete-exchange', { vhost, name }, ''))),
+    bindingList('Routes to', outbound, name ? 'Nothing is bound to it yet.' : 'Every queue, by its name.', name !== '' && { source: name }),
     inbound.length > 0 && bindingList('Fed by', inbound, '', false),
   ];
 }
@@ -40,7 +40,7 @@ export function render() {
   const exchangeRow = (/** @type {Item} */ exchange) =>
     el('tr', { class: exchange.name === place().name && 'chosen', ...does('go', address('exchanges', exchange.name)) },
       el('td', { class: isBuiltIn(exchange) && 'dim' }, row(link('exchange', exchange.name), ...traits(exchange))),
-      numberCell(bySource.get(exchange.name)?.length ?? 0));
+      numberCell(exchange.name ? bySource.get(exchange.name)?.length ?? 0 : store.queueCounts.total_count));
   const shown = filtered(exchangesInOrder(), $('exchange-filter'));
   show($('exchange-list'), table({ Exchange: '', Bindings: 'number' }, shown, exchangeRow, 'No exchange has that in its name.'));
   const chosen = store.exchanges.find(({ name }) => name === place().name);
@@ -64,5 +64,6 @@ onSubmit('declare-exchange', async (fields) => {
   location.hash = address('exchanges', fields.name.value);
 });
 
-actions['delete-exchange'] = (name) => askFirst('Delete', name, 'Its bindings go with it. Queues keep their messages.',
-  () => call('DELETE', ['exchanges', store.vhost, name]));
+actions['delete-exchange'] = ({ vhost, name }) =>
+  askFirst('Delete', name + inVhost(vhost), 'Its bindings go with it. Queues keep their messages.',
+    () => call('DELETE', ['exchanges', vhost, name]));

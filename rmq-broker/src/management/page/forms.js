@@ -1,6 +1,7 @@
 // Buttons, forms and dialogs: runs what they ask for, shows what went wrong, and then tells the
 // page that the broker has changed.
 
+import { parse } from './api.js';
 import { $, el, notice, show } from './dom.js';
 
 /** @typedef {Record<string, any>} Fields A form's controls, by name. */
@@ -19,20 +20,23 @@ let toastTimer = 0;
 /** @returns {void} */
 const announceChange = () => void dispatchEvent(new Event('brokerchange'));
 
-/** @param {string} text @returns {void} */
-function toast(text) {
-  show($('toast'), notice('bad', text));
+/** @param {string} tone @param {string} text @returns {void} */
+export function toast(tone, text) {
+  show($('toast'), notice(tone, text));
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => show($('toast')), TOAST_MS);
 }
 
-addEventListener('click', async ({ target }) => {
+addEventListener('click', async (event) => {
+  const { target, detail: clicks } = event;
+  // The second half of a double click would act twice, or on what the first half brought up.
+  if (clicks > 1 && target.closest('button')) return event.preventDefault();
   const { action, value } = target.closest('a, [data-action]')?.dataset ?? {};
   if (!action) return;
   try {
     await actions[action](JSON.parse(value ?? 'null'));
   } catch (error) {
-    toast(error.message);
+    toast('bad', error.message);
   }
 });
 
@@ -75,7 +79,7 @@ export function askFirst(verb, object, consequence, act) {
   openDialog('confirm');
 }
 
-onSubmit('confirm', () => confirmed().then(actions.close));
+onSubmit('confirm', () => confirmed().then(() => $('confirm').closest('dialog').close()));
 
 /**
  * @param {HTMLSelectElement} select @param {string[][]} choices Values with their labels.
@@ -87,22 +91,24 @@ export function offer(select, choices, chosen) {
   if (select.selectedIndex !== index) select.selectedIndex = index;
 }
 
-/** A value is JSON if it can be, and text otherwise. @param {string} text @returns {unknown} */
+/** A value is JSON if it can be, and text if a number would change, as 1.10 would. @param {string} text @returns {unknown} */
 function typed(text) {
   try {
-    const value = JSON.parse(text);
-    // Digits beyond what a number here can hold would change on the way.
-    return Number.isInteger(value) && !Number.isSafeInteger(value) ? text : value;
+    const value = parse(text);
+    return typeof value === 'number' && String(value) !== text ? text : value;
   } catch {
     return text;
   }
 }
 
-/** Reads lines of `name = value`. @param {string} text @returns {Record<string, unknown>} */
-export function readPairs(text) {
+/**
+ * Reads lines of `name = value`.
+ * @param {string} text @param {(value: string) => unknown} read @returns {Record<string, unknown>}
+ */
+export function readPairs(text, read = typed) {
   return Object.fromEntries(text.split('\n').filter((line) => line.trim()).map((line) => {
     const [, name, value] = line.match(/^([^=]+)=(.*)$/) ?? [];
     if (!name) throw new Error(`Write "name = value" on each line, not "${line}".`);
-    return [name.trim(), typed(value.trim())];
+    return [name.trim(), read(value.trim())];
   }));
 }

@@ -77,11 +77,14 @@ actions.theme = () => {
 $('vhost').addEventListener('change', () => {
   chooseVhost($('vhost').value);
   location.hash = place().section;
+  render();
   refresh();
 });
 addEventListener('brokerchange', refresh);
-addEventListener('hashchange', () => {
+$('queue-filter').addEventListener('input', refresh);
+addEventListener('hashchange', async () => {
   render();
+  await refresh();
   main.querySelector('.split:not([hidden]) > .panel:not([hidden]) h2')?.scrollIntoView({ block: 'nearest' });
 });
 

@@ -3,13 +3,20 @@
 import { call } from './api.js';
 import { $, counted, dim, el, heading, notice, pairs, pill, row, show } from './dom.js';
 import { actions, offer, onSubmit, openDialog, readPairs } from './forms.js';
-import { exchangeLabel, exchangeSegment, exchangesInOrder, link, place, store } from './store.js';
+import { exchangeLabel, exchangeSegment, exchangesInOrder, link, store } from './store.js';
 
 /** @typedef {import('./store.js').Item} Item */
 
 const LONGEST_SHOWN = 50_000;
 
+const PROPERTIES = [
+  'content_type', 'content_encoding', 'delivery_mode', 'priority', 'correlation_id', 'reply_to', 'expiration',
+  'message_id', 'timestamp', 'type', 'user_id', 'app_id', 'cluster_id',
+];
+
 let publishedCount = 0;
+/** The queue whose messages are shown. @type {Item | null} */
+let shownOf = null;
 
 /** The exchanges that take a publish, as choices. @returns {string[][]} */
 export const publishable = () =>
@@ -27,8 +34,10 @@ actions['new-message'] = ({ exchange, key, headers = '' }) => {
 onSubmit('publish', async (fields) => {
   show($('published'));
   const headers = readPairs(fields.headers.value);
-  // The API takes text for every property, numbers included.
-  const stated = Object.entries(readPairs(fields.properties.value)).map(([name, value]) => [name, String(value)]);
+  // The API takes text for every property, numbers included, and ignores a name that it does not know.
+  const stated = readPairs(fields.properties.value, (text) => text.replace(/^"(.*)"$/, '$1'));
+  const unknown = Object.keys(stated).find((name) => !PROPERTIES.includes(name));
+  if (unknown) throw new Error(`There is no property "${unknown}". Make it a header, or write one of ${PROPERTIES.join(', ')}.`);
   const { routed } = await call('POST', ['exchanges', store.vhost, exchangeSegment(fields.exchange.value), 'publish'], {
     routing_key: fields.key.value,
     payload: fields.payload.value,
@@ -36,7 +45,7 @@ onSubmit('publish', async (fields) => {
     properties: {
       delivery_mode: fields.persistent.checked ? 2 : 1,
       ...(Object.keys(headers).length > 0 && { headers }),
-      ...Object.fromEntries(stated),
+      ...stated,
     },
   });
   show($('published'), routed
@@ -55,15 +64,16 @@ function asText({ payload, payload_encoding: encoding, payload_bytes: size }) {
   }
 }
 
-/** @param {Item} message @returns {Element} */
-function card(message) {
+/** @param {Item} message @param {boolean} isRemoved @returns {Element} */
+function card(message, isRemoved) {
   const { headers = {}, ...properties } = message.properties;
   const text = asText(message);
-  return el('article', { class: 'message' },
+  return el('article', { class: isRemoved ? 'message removed' : 'message' },
     heading(
       row(
         link('exchange', message.exchange),
         message.routing_key && el('code', { class: 'key' }, message.routing_key),
+        isRemoved && pill('bad', 'removed'),
         message.redelivered && pill('warn', 'redelivered'),
         text === null && pill('plain', 'base64'),
         message.payload_bytes > LONGEST_SHOWN && pill('plain', 'cut short')),
@@ -74,14 +84,21 @@ function card(message) {
 }
 
 onSubmit('get', async ({ count, ackmode }) => {
-  const [asked, body] = [location.hash, { count: count.value, ackmode: ackmode.value, encoding: 'auto', truncate: LONGEST_SHOWN }];
-  const messages = await call('POST', ['queues', store.vhost, place().name ?? '', 'get'], body);
-  if (asked === location.hash) show($('messages'), ...messages.map(card), messages.length === 0 && dim('No message is ready.'));
+  const [asked, body] = [shownOf, { count: count.value, ackmode: ackmode.value, encoding: 'auto', truncate: LONGEST_SHOWN }];
+  if (!asked) return;
+  const messages = await call('POST', ['queues', asked.vhost, asked.name, 'get'], body);
+  if (asked !== shownOf) return;
+  // This page has the only copy of what it removed, so a later Get leaves that in view.
+  $('messages').replaceChildren(
+    ...$('messages').querySelectorAll('.removed'),
+    ...(messages.length ? messages.map((message) => card(message, body.ackmode !== 'ack_requeue_true')) : [dim('No message is ready.')]));
 });
 
-// What was got, and above all the choice to remove, belong to one queue.
-addEventListener('hashchange', () => {
+/** What was got, and above all the choice to remove, belong to one queue. @param {Item | null} queue @returns {void} */
+export function showMessagesOf(queue) {
+  if (queue?.identity === shownOf?.identity) return;
+  shownOf = queue;
   $('get').reset();
   show($('get').querySelector('output'));
   show($('messages'));
-});
+}

@@ -25,6 +25,7 @@ const FILES: &[(&str, &str, &str)] = &[
     embed!("definitions.js", "text/javascript"),
     embed!("dom.js", "text/javascript"),
     embed!("exchanges.js", "text/javascript"),
+    embed!("explain.js", "text/javascript"),
     embed!("forms.js", "text/javascript"),
     embed!("main.js", "text/javascript"),
     embed!("messages.js", "text/javascript"),

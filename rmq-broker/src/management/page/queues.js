@@ -4,7 +4,8 @@ import { call } from './api.js';
 import { bindingList } from './bindings.js';
 import { $, button, counted, does, el, heading, numberCell, pairs, part, pill, row, show, table, trend } from './dom.js';
 import { actions, askFirst, onSubmit, openDialog, readPairs } from './forms.js';
-import { address, filtered, link, place, store } from './store.js';
+import { showMessagesOf } from './messages.js';
+import { address, inVhost, link, place, store } from './store.js';
 
 /** @typedef {import('./store.js').Item} Item */
 
@@ -28,9 +29,10 @@ const queueRow = (queue) =>
 
 /** @param {Item} queue @returns {Element[]} */
 function detail(queue) {
-  const { name, messages_ready: ready, messages_unacknowledged: unacked } = queue;
+  const { name, vhost, messages_ready: ready, messages_unacknowledged: unacked } = queue;
   const { 'x-queue-type': _shownAsTrait, ...settings } = queue.arguments;
-  const bindings = store.bindings.filter((b) => b.destination_type === 'queue' && b.destination === name);
+  const byName = { source: '', routing_key: name, arguments: {}, destination_type: 'queue', destination: name };
+  const bindings = [byName, ...store.bindings.filter((b) => b.destination_type === 'queue' && b.destination === name)];
   return [
     part(
       heading(row(el('h2', {}, name), ...traits(queue)), button('Close', 'go', '#queues', 'small quiet')),
@@ -39,22 +41,21 @@ function detail(queue) {
       pairs(settings),
       row(
         button('Publish', 'new-message', { exchange: '', key: name }, ''),
-        button('Purge', 'purge', name, ''),
-        button('Delete', 'delete-queue', name, ''))),
+        button('Purge', 'purge', { vhost, name }, ''),
+        button('Delete', 'delete-queue', { vhost, name }, ''))),
     bindingList('Bindings', bindings, '', { destination: `q${name}` }),
   ];
 }
 
 /** @returns {void} */
 export function render() {
-  const whenEmpty = store.queues.length ? 'No queue has that in its name.' : 'No queues yet. Declare one here, or from any AMQP client.';
-  show($('queue-list'), table(COLUMNS, filtered(store.queues, $('queue-filter')), queueRow, whenEmpty));
-  const chosen = store.queues.find(({ name }) => name === place().name);
+  const whenEmpty = store.queueCounts.total_count ? 'No queue has that in its name.' : 'No queues yet. Declare one here, or from any AMQP client.';
+  show($('queue-list'), table(COLUMNS, store.queues, queueRow, whenEmpty, store.queueCounts.filtered_count));
+  const chosen = store.queue?.name === place().name ? store.queue : null;
+  showMessagesOf(chosen);
   $('queue-panel').hidden = !chosen;
   if (chosen) show($('queue-detail'), ...detail(chosen));
 }
-
-$('queue-filter').addEventListener('input', render);
 
 actions['new-queue'] = () => openDialog('declare-queue');
 
@@ -68,8 +69,9 @@ onSubmit('declare-queue', async (fields) => {
   location.hash = address('queues', fields.name.value);
 });
 
-actions.purge = (name) => askFirst('Purge', name, 'Its ready messages are dropped for good.',
-  () => call('DELETE', ['queues', store.vhost, name, 'contents']).then(() => show($('messages'))));
+actions.purge = ({ vhost, name }) => askFirst('Purge', name + inVhost(vhost), 'Its ready messages are dropped for good.',
+  () => call('DELETE', ['queues', vhost, name, 'contents']).then(() => show($('messages'))));
 
-actions['delete-queue'] = (name) => askFirst('Delete', name, 'Its messages and bindings go with it, and its consumers are cancelled.',
-  () => call('DELETE', ['queues', store.vhost, name]));
+actions['delete-queue'] = ({ vhost, name }) =>
+  askFirst('Delete', name + inVhost(vhost), 'Its messages and bindings go with it, and its consumers are cancelled.',
+    () => call('DELETE', ['queues', vhost, name]));

@@ -1,7 +1,7 @@
 // What the page knows of the chosen virtual host, and where in the page the visitor is.
 
 import { call } from './api.js';
-import { el } from './dom.js';
+import { $, MOST_ROWS, el } from './dom.js';
 
 /** @typedef {Record<string, any>} Item A thing as the API describes it. */
 
@@ -10,7 +10,11 @@ const HISTORY = 60;
 export const store = {
   vhost: sessionStorage.getItem('rmq-broker-vhost') ?? '/',
   /** @type {Item[]} */ vhosts: [],
-  /** @type {Item[]} */ queues: [],
+  /** The first that pass the filter. @type {Item[]} */
+  queues: [],
+  queueCounts: { filtered_count: 0, total_count: 0 },
+  /** The one whose panel is open. @type {Item | null} */
+  queue: null,
   /** @type {Item[]} */ exchanges: [],
   /** @type {Item[]} */ bindings: [],
   /** @type {Item[]} */ connections: [],
@@ -21,10 +25,14 @@ export const store = {
 };
 
 let latestLoad = 0;
+/** Typing and clicking load too, and must not hurry the trends. */
+let nextSample = 0;
 
 /** @param {string} name @returns {void} */
 export function chooseVhost(name) {
-  store.vhost = name;
+  // Nothing that was shown or asked about one virtual host may act on another.
+  Object.assign(store, { vhost: name, queues: [], queue: null, exchanges: [], bindings: [], connections: [], consumers: [] });
+  document.querySelector('dialog[open]')?.close();
   store.history.clear();
   sessionStorage.setItem('rmq-broker-vhost', name);
 }
@@ -33,18 +41,28 @@ export function chooseVhost(name) {
 export async function load() {
   const turn = ++latestLoad;
   store.vhosts = await call('GET', ['vhosts']);
-  if (!store.vhosts.some(({ name }) => name === store.vhost)) chooseVhost('/');
-  const [connections, queues, exchanges, bindings, consumers] = await Promise.all([
-    call('GET', ['vhosts', store.vhost, 'connections']),
-    ...['queues', 'exchanges', 'bindings', 'consumers'].map((list) => call('GET', [list, store.vhost])),
+  const depths = store.vhosts.find(({ name }) => name === store.vhost);
+  if (!depths) {
+    location.hash = place().section;
+    chooseVhost('/');
+    return load();
+  }
+  const [{ vhost }, { section, name }] = [store, place()];
+  const page = new URLSearchParams({ page: '1', page_size: `${MOST_ROWS}`, name: $('queue-filter').value });
+  const unlessMissing = (/** @type {Error} */ error) => (error.cause === 404 ? null : Promise.reject(error));
+  const [connections, { items: queues, ...queueCounts }, queue, bindings, exchanges, consumers] = await Promise.all([
+    call('GET', ['vhosts', vhost, 'connections']),
+    call('GET', ['queues', vhost], undefined, `?${page}`),
+    section === 'queues' && name ? call('GET', ['queues', vhost, name], undefined, '?identity=true').catch(unlessMissing) : null,
+    call('GET', ['bindings', vhost], undefined, '?declared=true'),
+    ...['exchanges', 'consumers'].map((list) => call('GET', [list, vhost])),
   ]);
   // A slow answer must not replace a newer one.
-  if (turn !== latestLoad) return;
-  Object.assign(store, { connections, queues, exchanges, bindings, consumers });
-  const sum = (/** @type {string} */ field) => store.queues.reduce((total, queue) => total + queue[field], 0);
+  if (turn !== latestLoad || vhost !== store.vhost) return;
+  Object.assign(store, { connections, queues, queueCounts, queue, exchanges, bindings, consumers });
   store.totals = {
-    Ready: sum('messages_ready'),
-    Unacknowledged: sum('messages_unacknowledged'),
+    Ready: depths.messages_ready,
+    Unacknowledged: depths.messages_unacknowledged,
     Consumers: consumers.length,
     Connections: connections.length,
   };
@@ -52,6 +70,8 @@ export async function load() {
     ...Object.entries(store.totals).map(([title, value]) => [`total ${title}`, value]),
     ...store.queues.map((queue) => [`queue ${queue.name}`, queue.messages]),
   ];
+  if (Date.now() < nextSample) return;
+  nextSample = Date.now() + 900;
   store.history = new Map(samples.map(([key, value]) => [key, [...(store.history.get(key) ?? []), value].slice(-HISTORY)]));
 }
 
@@ -81,3 +101,6 @@ export const exchangesInOrder = () => store.exchanges.toSorted((a, b) => Number(
 
 /** @param {Item[]} items @param {HTMLInputElement} filter @returns {Item[]} */
 export const filtered = (items, filter) => items.filter(({ name }) => name.toLowerCase().includes(filter.value.toLowerCase()));
+
+/** For a question about something in it. @param {string} vhost @returns {string} */
+export const inVhost = (vhost) => (store.vhosts.length > 1 ? ` in ${vhost}` : '');

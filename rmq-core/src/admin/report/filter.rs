@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
+use super::readable::searchable;
 use super::record::text_body;
 use super::survey::group_of;
 use crate::admin::DeadLetter;
@@ -10,7 +11,7 @@ use crate::admin::DeadLetter;
 pub(crate) struct Filter {
     /// A part of the error, in any letter case.
     pub(crate) error: Option<String>,
-    /// A part of the id, the error or the body, in any letter case.
+    /// A part of the id, the error or the body, in any letter case, escaping and indentation.
     pub(crate) search: Option<String>,
     pub(crate) reason: Option<String>,
     pub(crate) group: Option<String>,
@@ -29,7 +30,9 @@ impl Filter {
         let mentions = |part: &String| {
             has(id.unwrap_or_default(), part)
                 || has(letter.error(), part)
-                || text_body(letter.message()).is_some_and(|body| has(&body, part))
+                || text_body(letter.message()).is_some_and(|body| {
+                    has(&body, part) || searchable(&body).contains(&searchable(part))
+                })
         };
         (self.ids.is_empty() || self.ids.iter().any(|wanted| Some(wanted.as_str()) == id))
             && self.reason.iter().all(|reason| reason == letter.reason())

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::Serialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::readable::unescaped;
 use crate::admin::DeadLetter;
+use crate::admin::named::Key;
 use crate::amqp::Property;
 use crate::message::Message;
 use crate::support::text::shorten;
@@ -17,6 +20,7 @@ const LONGEST_TEXT: usize = 4096;
 /// What parking recorded. Text that it did not record is empty.
 #[derive(Serialize)]
 pub(crate) struct Facts {
+    pub(crate) key: Key,
     pub(crate) id: Option<String>,
     pub(crate) reason: String,
     pub(crate) error: String,
@@ -30,6 +34,7 @@ pub(crate) struct Facts {
 impl Facts {
     pub(crate) fn of(letter: &DeadLetter) -> Self {
         Self {
+            key: Key::of(letter),
             id: letter.message().message_id().map(String::from),
             reason: bounded(letter.reason()),
             error: bounded(letter.error()),
@@ -76,7 +81,14 @@ pub(crate) fn properties(message: &Message) -> BTreeMap<&'static str, Value> {
 }
 
 /// The body as a listener would read it, unpacked and in its charset, if it is text.
-pub(crate) fn text_body(message: &Message) -> Option<String> {
+pub(super) fn text_body(message: &Message) -> Option<String> {
     let body = message.unpacked().ok()?;
     Some(message.text_of(&body).ok()?.into_owned())
+}
+
+/// The same for people, with no needless escapes if it is JSON.
+pub(crate) fn readable_body(message: &Message) -> Option<String> {
+    let text = text_body(message)?;
+    let has_escapes = text.contains('\\') && serde_json::from_str::<IgnoredAny>(&text).is_ok();
+    Some(if has_escapes { unescaped(&text) } else { text })
 }

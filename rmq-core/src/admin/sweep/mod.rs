@@ -20,10 +20,10 @@ pub(crate) use error::SweepError;
 use pass::{Held, LARGEST_PAGE, Pass};
 
 use super::DeadLetter;
-use crate::amqp::CallError;
-use crate::client::Client;
-use crate::client::{Outgoing, SendError};
-use crate::message::{Message, check_short, names};
+use crate::amqp::Route;
+use crate::client::{Client, Outgoing, SendError};
+use crate::message::{Envelope, Message, check_short, names};
+use crate::retry::Placement;
 use crate::support::sync::lock;
 use crate::topology::{dead_queue_name, delay};
 
@@ -64,42 +64,76 @@ impl Watch {
 pub(crate) enum Action<'a> {
     #[cfg(any(feature = "cli", feature = "http"))]
     Look(&'a mut (dyn FnMut(&DeadLetter) + Send)),
-    /// Sends it to this work queue, or an orphan where it was bound, so many a second at most.
-    Replay(&'a str, Option<NonZeroU32>),
-    #[cfg(feature = "cli")]
+    /// Sends it to the work queue, or an orphan where it was bound, so many a second at most.
+    Replay(Option<NonZeroU32>),
+    #[cfg(any(feature = "cli", feature = "http"))]
     Purge,
+}
+
+/// Each look counts towards a quorum queue's delivery limit, and sending a letter to its queue anew
+/// starts the count again. From the first letter that needs that, all get it, to keep their order.
+#[derive(Clone, Copy)]
+#[cfg_attr(
+    not(any(feature = "cli", feature = "http")),
+    allow(dead_code, reason = "only a look needs it")
+)]
+pub(crate) struct Renewal {
+    pub(crate) after_looks: u32,
+    /// A longer queue is left as it is.
+    pub(crate) up_to: u64,
 }
 
 pub(crate) struct Sweep<'a> {
     pub(crate) client: &'a Client,
-    /// The work queue, whose dead queue is swept.
-    pub(crate) queue: &'a str,
-    /// The dead queue, if it is another program's and has another name.
-    pub(crate) foreign: Option<&'a str>,
+    pub(crate) work_queue: &'a str,
+    pub(crate) dead_queue: String,
     pub(crate) wanted: &'a (dyn Fn(&DeadLetter) -> bool + Sync),
+    /// Only these, with the bodies given.
+    #[cfg(any(feature = "cli", feature = "http"))]
+    pub(crate) named: Option<super::named::Named>,
     /// The most letters to act on.
     pub(crate) limit: Option<u64>,
+    pub(crate) renewal: Option<Renewal>,
     pub(crate) watch: &'a Watch,
 }
 
-impl Sweep<'_> {
+impl<'a> Sweep<'a> {
+    pub(crate) fn new(
+        client: &'a Client,
+        work_queue: &'a str,
+        wanted: &'a (dyn Fn(&DeadLetter) -> bool + Sync),
+        watch: &'a Watch,
+    ) -> Self {
+        Self {
+            client,
+            work_queue,
+            dead_queue: dead_queue_name(work_queue),
+            wanted,
+            #[cfg(any(feature = "cli", feature = "http"))]
+            named: None,
+            limit: None,
+            renewal: None,
+            watch,
+        }
+    }
+
     /// However this ends, the [`Watch`] says how much was done.
-    pub(crate) async fn run(&self, mut action: Action<'_>) -> Result<(), SweepError> {
-        let opening = self.open(action.as_replay());
-        let opening = self.watch.stop.run_until_cancelled(opening);
+    pub(crate) async fn run(mut self, mut action: Action<'_>) -> Result<(), SweepError> {
+        let opening = self
+            .watch
+            .stop
+            .run_until_cancelled(self.open(action.rate()));
         let Some(mut pass) = opening.await.transpose()? else {
             return Ok(());
         };
+        self.renewal.take_if(|renewal| pass.total > renewal.up_to);
         let result = self.act(&mut pass, &mut action).await;
         pass.finish().await;
         result
     }
 
-    async fn open(&self, replay: Option<(&str, Option<NonZeroU32>)>) -> Result<Pass, SweepError> {
-        let dead = self
-            .foreign
-            .map_or_else(|| dead_queue_name(self.queue), String::from);
-        let consuming = &self.client.consuming;
+    async fn open(&self, replay: Option<Option<NonZeroU32>>) -> Result<Pass, SweepError> {
+        let (dead, consuming) = (self.dead_queue.clone(), &self.client.consuming);
         check_short("name of the dead queue", &dead).map_err(SweepError::Failed)?;
         let Ok(Some(link)) = timeout(self.client.settings.connect_timeout, consuming.link()).await
         else {
@@ -109,35 +143,53 @@ impl Sweep<'_> {
         let mut depths = Depths::new(link);
         require(&mut depths, "dead", &dead).await?;
         let mut largest = LARGEST_PAGE;
-        if let Some((work, rate)) = replay {
-            require(&mut depths, "work", work).await?;
+        if let Some(rate) = replay {
+            require(&mut depths, "work", self.work_queue).await?;
             let paced = rate.map(|rate| LONGEST_PAGE.saturating_mul(rate.get() as usize));
             largest = largest.min(paced.unwrap_or(largest));
         }
         Pass::open(depths, dead, largest).await
     }
 
-    async fn act(&self, pass: &mut Pass, action: &mut Action<'_>) -> Result<(), SweepError> {
-        let rate = action.as_replay().and_then(|(_, rate)| rate);
+    /// The letter as it is to be acted on, if it is.
+    fn choose(&mut self, letter: &DeadLetter) -> Option<DeadLetter> {
+        if !(self.wanted)(letter) {
+            return None;
+        }
+        #[cfg(any(feature = "cli", feature = "http"))]
+        if let Some(named) = &mut self.named {
+            return named.take(letter);
+        }
+        Some(letter.clone())
+    }
+
+    async fn act(&mut self, pass: &mut Pass, action: &mut Action<'_>) -> Result<(), SweepError> {
+        let rate = action.rate().flatten();
         let step = rate.map_or(LARGEST_STEP, |rate| {
             (rate.get() as usize / 10).clamp(1, LARGEST_STEP)
         });
-        let (mut room, mut due) = (self.limit.unwrap_or(u64::MAX), Instant::now());
-        let mut unsendable = None;
+        let (mut room, mut due, mut unsendable) =
+            (self.limit.unwrap_or(u64::MAX), Instant::now(), None);
+        #[cfg(any(feature = "cli", feature = "http"))]
+        if let Some(named) = &self.named {
+            room = room.min(named.count);
+        }
+        let mut unrenewed = false;
         self.note(pass, 0, 0);
-        'pages: while (room > 0 || self.foreign.is_some()) && !self.watch.stop.is_cancelled() {
+        'pages: while (room > 0 || self.renewal.is_some()) && !self.watch.stop.is_cancelled() {
             let before = pass.read;
-            let Some(page) = pass.next().await? else {
+            let Some(mut page) = pass.next().await? else {
                 break;
             };
-            let is_wanted = |held: &mut Held| {
-                let is_wanted = room > 0 && (self.wanted)(&held.letter);
-                room -= u64::from(is_wanted);
-                is_wanted
-            };
-            let mut kept = page;
-            let page: Vec<_> = kept.extract_if(.., is_wanted).collect();
-            for letters in page.chunks(step) {
+            let chosen = page.iter().filter_map(|Held { tag, letter }| {
+                Some(Held {
+                    tag: *tag,
+                    letter: self.choose(letter)?,
+                })
+            });
+            let chosen: Vec<_> = chosen.take(room.try_into().unwrap_or(usize::MAX)).collect();
+            room -= chosen.len() as u64;
+            for letters in chosen.chunks(step) {
                 if let Some(rate) = rate {
                     self.watch.stop.run_until_cancelled(sleep_until(due)).await;
                     // Counting from now, a stall is not made up for with a burst.
@@ -146,26 +198,30 @@ impl Sweep<'_> {
                 if self.watch.stop.is_cancelled() {
                     break 'pages;
                 }
-                let (done, errors) = self.step(pass, action, letters).await?;
+                let (done, removed, errors) = self.step(action, letters).await;
+                pass.remove(&removed).await?;
+                page.retain(|held| removed.binary_search(&held.tag).is_err());
                 self.note(pass, before + letters[letters.len() - 1].tag, done);
                 // One letter that can never be sent must not stand in the way of the others.
                 for error in errors {
                     match error {
                         SendError::Invalid(_) => unsendable = Some(error),
-                        SendError::Unroutable(_) if self.queue == delay::READY => {
+                        SendError::Unroutable(_) if self.work_queue == delay::READY => {
                             unsendable = Some(error)
                         }
                         _ => return Err(error.into()),
                     }
                 }
             }
-            #[cfg(any(feature = "cli", feature = "http"))]
-            if let Action::Look(_) = action {
-                kept.extend(page);
-                kept.sort_by_key(|held| held.tag);
-            }
-            self.renew(pass, kept).await?;
+            unrenewed |= !self.renew(pass, page).await?;
             self.note(pass, pass.read, 0);
+        }
+        if unrenewed && action.rate().is_none() {
+            let queue = &self.dead_queue;
+            let why = format!(
+                "{queue:?} does not take its letters anew, so more looks could reach a delivery limit"
+            );
+            return Err(SweepError::Failed(why));
         }
         unsendable.map_or(Ok(()), |error| {
             let why = format!("at least one letter was left where it is, because {error}");
@@ -173,13 +229,12 @@ impl Sweep<'_> {
         })
     }
 
-    /// Gives how many of the letters are done, and why the others are not.
+    /// Gives how many of the letters are done, the tags of those to remove, and why others are not.
     async fn step(
         &self,
-        pass: &mut Pass,
         action: &mut Action<'_>,
         letters: &[Held],
-    ) -> Result<(usize, Vec<SendError>), CallError> {
+    ) -> (usize, Vec<u64>, Vec<SendError>) {
         let (mut tags, mut errors) = (Vec::new(), Vec::new());
         match action {
             #[cfg(any(feature = "cli", feature = "http"))]
@@ -187,14 +242,13 @@ impl Sweep<'_> {
                 letters.iter().for_each(|held| look(&held.letter));
                 // The console shares its threads with the listeners.
                 tokio::task::yield_now().await;
-                return Ok((letters.len(), errors));
+                return (letters.len(), tags, errors);
             }
-            Action::Replay(work, _) => {
+            Action::Replay(_) => {
                 let send = |held: &Held| {
                     let orphan_of = delay::destination(held.letter.message());
-                    let (exchange, key) = orphan_of
-                        .filter(|_| *work == delay::READY)
-                        .unwrap_or(("", work));
+                    let orphan_of = orphan_of.filter(|_| self.work_queue == delay::READY);
+                    let (exchange, key) = orphan_of.unwrap_or(("", self.work_queue));
                     let copy = Outgoing::new(exchange.into(), key.into(), fresh_copy(&held.letter));
                     self.client.publisher.publish(copy)
                 };
@@ -205,34 +259,37 @@ impl Sweep<'_> {
                     }
                 }
             }
-            #[cfg(feature = "cli")]
+            #[cfg(any(feature = "cli", feature = "http"))]
             Action::Purge => tags.extend(letters.iter().map(|held| held.tag)),
         }
-        pass.remove(&tags).await?;
-        Ok((tags.len(), errors))
+        (tags.len(), tags, errors)
     }
 
-    /// Each look counts towards a quorum queue's delivery limit, and another program's may have one
-    /// of 20. So there a letter that was looked at before is sent to the queue anew.
-    async fn renew(&self, pass: &mut Pass, mut kept: Vec<Held>) -> Result<(), SweepError> {
-        let Some(queue) = self.foreign else {
-            return Ok(());
+    /// Gives whether all that needed it were renewed.
+    async fn renew(&mut self, pass: &mut Pass, kept: Vec<Held>) -> Result<bool, SweepError> {
+        let Some(renewal) = &mut self.renewal else {
+            return Ok(true);
         };
-        kept.retain(|held| held.letter.message().attempt(names::DELIVERY_COUNT) > 1);
-        let send = |held: &Held| {
-            let (message, mut table) =
-                (held.letter.message().clone(), held.letter.message().table());
-            table.remove(names::DELIVERY_COUNT);
-            table.remove(names::CC);
-            let copy = Outgoing::new("".into(), queue.into(), message.for_another_sender(&table));
-            self.client.publisher.publish(copy)
+        let looks = |held: &Held| held.letter.message().attempt(names::DELIVERY_COUNT) - 1;
+        if !kept.iter().any(|held| looks(held) >= renewal.after_looks) {
+            return Ok(true);
+        }
+        renewal.after_looks = 0;
+        let (queue, frame_max) = (&*self.dead_queue, pass.frame_max());
+        let renew = async |held: &Held| {
+            let route = Route::new(b"", queue.as_bytes());
+            let letter = Envelope::new(held.letter.message().clone(), queue.into(), route, false);
+            Placement::renew(&letter, &self.client.publisher, frame_max)
+                .await
+                .then_some(held.tag)
         };
-        let sent = kept.iter().zip(join_all(kept.iter().map(send)).await);
-        let tags: Vec<_> = sent
-            .filter(|(_, sent)| sent.is_ok())
-            .map(|(held, _)| held.tag)
+        let tags: Vec<_> = join_all(kept.iter().map(renew))
+            .await
+            .into_iter()
+            .flatten()
             .collect();
-        Ok(pass.remove(&tags).await?)
+        pass.remove(&tags).await?;
+        Ok(tags.len() == kept.len())
     }
 
     fn note(&self, pass: &Pass, read: u64, more_done: usize) {
@@ -246,9 +303,10 @@ impl Sweep<'_> {
 }
 
 impl Action<'_> {
-    fn as_replay(&self) -> Option<(&str, Option<NonZeroU32>)> {
+    /// For a replay, its rate.
+    fn rate(&self) -> Option<Option<NonZeroU32>> {
         match self {
-            Self::Replay(work, rate) => Some((work, *rate)),
+            Self::Replay(rate) => Some(*rate),
             #[cfg(any(feature = "cli", feature = "http"))]
             _ => None,
         }

@@ -89,6 +89,10 @@ impl Pass {
         })
     }
 
+    pub(super) fn frame_max(&self) -> usize {
+        self.link.frame_max()
+    }
+
     /// The next page; none at the end.
     pub(super) async fn next(&mut self) -> Result<Option<Vec<Held>>, SweepError> {
         if let Some(page) = self.pages.pop_if(|page| page.held == 0) {

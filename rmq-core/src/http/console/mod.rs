@@ -5,7 +5,9 @@ mod desk;
 mod overview;
 mod page;
 mod sample;
+mod task;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,8 +23,10 @@ use counts::Counts;
 use desk::{Desk, Order};
 
 use super::{Access, Service, access};
+use crate::admin::named::Key;
 
-const LARGEST_REQUEST: usize = 16 << 10;
+/// Room for an edited payload.
+const LARGEST_REQUEST: usize = 256 << 10;
 /// A listener that takes longer to pause or resume goes on trying, and the overview shows it.
 const CONTROL_WAIT: Duration = Duration::from_secs(2);
 
@@ -30,11 +34,11 @@ struct Console {
     service: Arc<Service>,
     counts: Counts,
     /// By work queue. The console touches no other dead queue, whatever the account may.
-    desks: BTreeMap<String, Desk>,
+    desks: BTreeMap<String, Arc<Desk>>,
 }
 
 type Shared = State<Arc<Console>>;
-type Refusal = (StatusCode, &'static str);
+type Refusal = (StatusCode, Cow<'static, str>);
 
 pub(super) fn routes(service: Arc<Service>, access: Access) -> Router {
     let lasting = service.containers.iter().filter(|c| !c.plan.private);
@@ -49,10 +53,11 @@ pub(super) fn routes(service: Arc<Service>, access: Access) -> Router {
         .route("/console/api/overview", get(overview))
         .route("/console/api/listener", post(control))
         .route("/console/api/park", post(park))
-        .route("/console/api/dead", get(dead))
+        .route("/console/api/task", get(task))
         .route("/console/api/letters", get(letters))
         .route("/console/api/read", post(read))
-        .route("/console/api/replay", post(replay))
+        .route("/console/api/check", post(check))
+        .route("/console/api/act", post(act))
         .route("/console/api/stop", post(stop))
         .route_layer(middleware::from_fn_with_state(access, access::guard))
         .route_layer(DefaultBodyLimit::max(LARGEST_REQUEST))
@@ -62,8 +67,11 @@ pub(super) fn routes(service: Arc<Service>, access: Access) -> Router {
 }
 
 impl Console {
-    fn desk(&self, queue: &str) -> Result<&Desk, Refusal> {
-        let unknown = (StatusCode::NOT_FOUND, "No listener here has that queue.");
+    fn desk(&self, queue: &str) -> Result<&Arc<Desk>, Refusal> {
+        let unknown = (
+            StatusCode::NOT_FOUND,
+            "No listener here has that queue.".into(),
+        );
         self.desks.get(queue).ok_or(unknown)
     }
 }
@@ -80,7 +88,7 @@ struct Control {
 
 async fn control(State(console): Shared, Json(wish): Json<Control>) -> Result<(), Refusal> {
     let (listeners, id) = (&console.service.listeners, &wish.id);
-    let unknown = |_| (StatusCode::NOT_FOUND, "No listener has that id.");
+    let unknown = |_| (StatusCode::NOT_FOUND, "No listener has that id.".into());
     listeners.status(id).map_err(unknown)?;
     let verb = if wish.run { "resumed" } else { "paused" };
     tracing::info!(listener = id, "{verb} from the console");
@@ -107,7 +115,7 @@ async fn park(State(console): Shared, Json(blocker): Json<Blocker>) -> Result<()
     if !container.is_some_and(|c| c.dispatch(|d, now| d.park(blocker.number, now))) {
         return Err((
             StatusCode::CONFLICT,
-            "That message no longer blocks its key.",
+            "That message no longer blocks its key.".into(),
         ));
     }
     tracing::info!(
@@ -118,36 +126,49 @@ async fn park(State(console): Shared, Json(blocker): Json<Blocker>) -> Result<()
 }
 
 /// Names a dead queue by its work queue. Each route reads the other fields that it needs.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct About {
     queue: String,
-    #[serde(default)]
+    /// Of a reading or an action.
+    id: String,
     group: String,
-    #[serde(default)]
     search: String,
+    letter: Option<Key>,
+    payload: String,
 }
 
-async fn dead(State(console): Shared, Query(about): Query<About>) -> Result<Json<Value>, Refusal> {
-    Ok(Json(console.desk(&about.queue)?.state()))
+type Answer = Result<Json<Value>, Refusal>;
+
+async fn task(State(console): Shared, Query(about): Query<About>) -> Answer {
+    Ok(Json(
+        console.desk(&about.queue)?.task(&about.id)?.describe(),
+    ))
 }
 
-async fn letters(
-    State(console): Shared,
-    Query(about): Query<About>,
-) -> Result<Json<Value>, Refusal> {
-    Ok(Json(console.desk(&about.queue)?.letters(&about.group)))
+async fn letters(State(console): Shared, Query(about): Query<About>) -> Answer {
+    let reading = console.desk(&about.queue)?.task(&about.id)?;
+    Ok(Json(reading.letters(&about.group, about.letter)))
 }
 
-async fn read(State(console): Shared, Json(about): Json<About>) -> Result<StatusCode, Refusal> {
-    console.desk(&about.queue)?.read(about.search)?;
-    Ok(StatusCode::ACCEPTED)
+async fn read(State(console): Shared, Json(about): Json<About>) -> Answer {
+    Ok(Json(console.desk(&about.queue)?.read(about.search)?.into()))
 }
 
-async fn replay(State(console): Shared, Json(order): Json<Order>) -> Result<StatusCode, Refusal> {
-    console.desk(&order.queue)?.replay(order)?;
-    Ok(StatusCode::ACCEPTED)
+async fn check(State(console): Shared, Json(about): Json<About>) -> Result<(), Refusal> {
+    let letter = about
+        .letter
+        .ok_or((StatusCode::BAD_REQUEST, "Name a letter.".into()))?;
+    console.desk(&about.queue)?.check(letter, &about.payload)
+}
+
+async fn act(State(console): Shared, Json(order): Json<Order>) -> Answer {
+    Ok(Json(console.desk(&order.queue)?.act(order)?.into()))
 }
 
 async fn stop(State(console): Shared, Json(about): Json<About>) -> Result<(), Refusal> {
-    console.desk(&about.queue).map(Desk::stop)
+    console
+        .desk(&about.queue)?
+        .task(&about.id)
+        .map(|task| task.stop())
 }

@@ -47,10 +47,18 @@ pub(super) async fn of(console: &Console) -> Value {
     let queues = lanes.iter().flat_map(Lane::queues).collect();
     let depths = console.counts.of(service, queues).await;
     let each_lane = lanes.iter().map(|lane| lane.describe(console, &depths));
+    // With no connection, all else that is wrong follows from that.
+    let client = service.services.rabbit.client();
+    let consuming = client
+        .consuming
+        .trouble()
+        .filter(|_| !service.containers.is_empty());
+    let outages = Vec::from_iter(consuming.filter(|_| !service.stopping.is_cancelled()));
     json!({
         "name": service.services.config.settings().service_name(),
         "now": timestamp(Utc::now()),
-        "problems": health::problems(service),
+        "disconnected": !outages.is_empty(),
+        "problems": if outages.is_empty() { health::problems(service) } else { outages },
         "exchanges": exchanges(topology, &lanes),
         "lanes": each_lane.collect::<Value>(),
         "outbox": service.database.as_ref().map(|database| database.backlog()),
@@ -164,15 +172,17 @@ fn listener(container: &Arc<Container>) -> Value {
 
 fn job(runner: &Runner) -> Value {
     let history = lock(&runner.history).clone();
-    let (last, error) = history.last.unzip();
+    let (failed_at, error) = history.failure.unzip();
     json!({
         "id": runner.plan.id,
         "schedule": runner.plan.trigger.to_string(),
         "singleton": runner.plan.singleton.is_some(),
         "running": runner.running.get() > 0,
         "stuck": history.stuck,
-        "last": last.map(timestamp),
-        "error": error.flatten(),
+        "last": history.last.map(timestamp),
+        "failures": history.failures,
+        "failed_at": failed_at.map(timestamp),
+        "error": error,
         "next": history.next.map(timestamp),
     })
 }

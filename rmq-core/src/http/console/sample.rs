@@ -1,14 +1,15 @@
 //! One dead letter as the page shows it: cut to size, and tried against its listener's type.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::admin::DeadLetter;
-use crate::admin::report::{Facts, properties, text_body};
+use crate::admin::named::Key;
+use crate::admin::report::{Facts, properties, readable_body};
+use crate::amqp::Properties;
 use crate::listener::Plan;
 use crate::message::{Converters, Message};
 use crate::support::text::{LONGEST_ERROR, shorten, unless_panic};
@@ -20,8 +21,11 @@ const MOST_HEADERS: usize = 64;
 
 #[derive(Serialize)]
 pub(super) struct Sample {
-    /// Names this letter in a replay; ids may be missing or repeated.
-    key: String,
+    #[serde(skip)]
+    pub(super) key: Key,
+    /// Without its body, to try an edited one with.
+    #[serde(skip)]
+    pub(super) emptied: Message,
     #[serde(flatten)]
     facts: Facts,
     properties: BTreeMap<&'static str, Value>,
@@ -38,7 +42,7 @@ pub(super) struct Sample {
 
 impl Sample {
     pub(super) fn new(letter: &DeadLetter, plan: &Plan, converters: &Converters) -> Self {
-        let (message, text) = (letter.message(), text_body(letter.message()));
+        let (message, text) = (letter.message(), readable_body(letter.message()));
         let bytes = message.body();
         let (body, cut) = match &text {
             Some(text) => (shorten(text, LONGEST_BODY), text.len() > LONGEST_BODY),
@@ -49,10 +53,15 @@ impl Sample {
         };
         let headers = (message.headers().take(MOST_HEADERS))
             .map(|(name, value)| (name.into(), shorten(&value.to_string(), LONGEST_HEADER)));
-        let probed = unless_panic(|| probe(message, plan, converters)).flatten();
+        // A copy, as a slice would keep all that was read with it.
+        let (facts, own) = (
+            Facts::of(letter),
+            Properties(message.properties().0.to_vec().into()),
+        );
         Self {
-            key: key_of(letter),
-            facts: Facts::of(letter),
+            key: facts.key,
+            emptied: Message::received(Default::default(), own),
+            facts,
             properties: properties(message),
             headers: headers.collect(),
             headers_left_out: message.headers().skip(MOST_HEADERS).count(),
@@ -60,26 +69,30 @@ impl Sample {
             body,
             binary: text.is_none(),
             cut,
-            undecodable: probed.err().map(|why| shorten(&why, LONGEST_ERROR)),
+            undecodable: undecodable(message, plan, converters),
         }
     }
 
     /// Roughly the memory that it takes.
     pub(super) fn weight(&self) -> usize {
         let headers = self.headers.iter().map(|(n, value)| n.len() + value.len());
-        2048 + self.body.len() + self.facts.error.len() + headers.sum::<usize>()
+        2048 + self.emptied.size()
+            + self.body.len()
+            + self.facts.error.len()
+            + headers.sum::<usize>()
     }
 }
 
-/// Reading a letter changes its headers, so the key is made of what stays.
-pub(super) fn key_of(letter: &DeadLetter) -> String {
-    let (mut hasher, message) = (DefaultHasher::new(), letter.message());
-    (message.message_id(), message.body()).hash(&mut hasher);
-    (letter.failed_at(), letter.error()).hash(&mut hasher);
-    format!("{:016x}", hasher.finish())
+/// This runs users' `Deserialize` and converters, but never the listener.
+pub(super) fn undecodable(
+    message: &Message,
+    plan: &Plan,
+    converters: &Converters,
+) -> Option<String> {
+    let probed = unless_panic(|| probe(message, plan, converters)).flatten();
+    probed.err().map(|why| shorten(&why, LONGEST_ERROR))
 }
 
-/// This runs users' `Deserialize` and converters, but never the listener.
 fn probe(message: &Message, plan: &Plan, converters: &Converters) -> Result<(), String> {
     let parts = match message.is_spring_batch() {
         true => message.split_batch()?,

@@ -13,16 +13,16 @@
  * @typedef {{queue: string, depth: ?number, bindings: Binding[], listener: ?Listener,
  *   waits: Queue[], dead: ?Queue}} Lane
  * @typedef {{id: string, schedule: string, singleton: boolean, running: boolean, stuck: boolean,
- *   last: ?string, error: ?string, next: ?string}} Job
+ *   last: ?string, failures: number, failed_at: ?string, error: ?string, next: ?string}} Job
  * @typedef {{row: number, exchange: string, routing_key: string, error: string}} HeldMessage
  * @typedef {{messages: number, held: number, age: number, oldest_held: HeldMessage[],
  *   down: ?string}} Outbox
- * @typedef {{name: string, now: string, problems: string[], exchanges: Exchange[],
- *   lanes: Lane[], outbox: ?Outbox, jobs: Job[]}} Overview
+ * @typedef {{name: string, now: string, problems: string[], disconnected: boolean,
+ *   exchanges: Exchange[], lanes: Lane[], outbox: ?Outbox, jobs: Job[]}} Overview
  * @typedef {{group: string, reason: string, error: string, count: number, oldest: ?string,
  *   newest: ?string}} Group
  * @typedef {{id: string, search: string, progress: {total: number, read: number, done: number},
- *   looks: number, stopped: boolean, ended: ?string, error: ?string, groups: Group[],
+ *   stopped: boolean, ended: ?string, error: ?string, groups: Group[],
  *   ungrouped: number}} Task
  * @typedef {{key: string, id: ?string, error: string, attempts: number, listener: string,
  *   exchange: string, routing_key: string, failed_at: ?string,
@@ -65,7 +65,7 @@ async function call(path, body) {
     headers,
     signal: AbortSignal.timeout(TIMEOUT),
   });
-  if (!response.ok) throw new Refusal(response.status, (await response.text()).slice(0, 500));
+  if (!response.ok) throw new Refusal(response.status, (await response.text()).slice(0, 2500));
   return response;
 }
 
@@ -74,7 +74,7 @@ export async function get(path, query) {
   return (await call(query ? `${path}?${new URLSearchParams(query)}` : path)).json();
 }
 
-/** @param {string} path @param {object} body @returns {Promise<void>} */
+/** @param {string} path @param {object} body @returns {Promise<any>} */
 export async function post(path, body) {
-  await call(path, body);
+  return JSON.parse((await (await call(path, body)).text()) || 'null');
 }

@@ -1,121 +1,41 @@
-// The dead letters of one queue: when to read them, how much has been read, and replays.
+// The panel of dead letters: how much has been read, and what a click does.
 
-import { get, post, Refusal } from './api.js';
+import { post } from './api.js';
 import { button, byId, confirm, h, patch, visible } from './dom.js';
+import { beginEdit, editor } from './editor.js';
 import { counted, number, secondsSince, when } from './format.js';
 import { groupViews } from './groups.js';
+import { act, choose, depth, isRunning, keepsUp, lanes, read, searchBox, view } from './view.js';
 
 /**
- * @import {Lane, Overview, Task} from './api.js'
- * @import {Opened} from './groups.js'
- * @typedef {{queue: string, reading: ?Task, replay: ?Task, shown: ?Task, opened: Opened,
- *   lettersOf: string, search: ?string}} View
+ * @import {Task} from './api.js'
+ * @import {Action} from './view.js'
  */
 
-/** A queue up to this long may be read again unasked; a longer one costs the broker too much. */
-const SHORT_QUEUE = 2000;
-/**
- * Each reading counts as a delivery, and a broker policy may drop a letter after some of those.
- * A page that is left open must not use them up.
- */
-const MOST_LOOKS = 4;
 /** In seconds. */
-const BETWEEN_READINGS = 2;
-const REPLAY_SHOWN_FOR = 20;
+const OUTCOME_SHOWN_FOR = 20;
 
-const searchBox = /** @type {HTMLInputElement} */ (byId('search'));
 const dialog = /** @type {HTMLDialogElement} */ (byId('confirm'));
 
-/** @type {Lane[]} */
-let lanes = [];
-let view = viewOf('');
-let chosenByHand = false;
-
-/** @param {string} queue @returns {View} */
-function viewOf(queue) {
-  searchBox.value = '';
-  const opened = { group: '', letters: [], letter: '' };
-  return { queue, reading: null, replay: null, shown: null, opened, lettersOf: '', search: null };
-}
-
-/** @param {?Task} task @returns {boolean} */
-function isRunning(task) {
-  return task !== null && task.ended === null;
-}
-
-/** @returns {boolean} */
-export function isBusy() {
-  return isRunning(view.reading) || isRunning(view.replay);
-}
-
-/** @returns {?number} */
-function depth() {
-  return lanes.find((lane) => lane.queue === view.queue)?.dead?.depth ?? null;
-}
-
-/** @param {View} view @returns {boolean} */
-function needsReading({ reading, replay }) {
-  const now = depth();
-  if (isBusy() || now === null || document.hidden) return false;
-  if (!reading?.ended) return true;
-  if (replay?.ended && replay.ended > reading.ended) return true;
-  const isDue = secondsSince(reading.ended) > BETWEEN_READINGS;
-  return isDue && now !== reading.progress.total && keepsUp(reading, now);
-}
-
-/** Whether a change of depth is read unasked. @param {Task} reading @param {number} now */
-function keepsUp(reading, now) {
-  return now === 0 || (now <= SHORT_QUEUE && reading.looks < MOST_LOOKS && !reading.error);
-}
-
-/** Asks the service for all that is needed to draw. @param {Overview} overview */
-export async function syncDead(overview) {
-  lanes = overview.lanes.filter((lane) => lane.dead);
-  const isKnown = lanes.some((lane) => lane.queue === view.queue);
-  if (!isKnown || (!chosenByHand && !depth() && !isBusy())) {
-    const first = lanes.find((lane) => lane.dead?.depth) ?? (isKnown ? null : lanes[0]);
-    if (first) view = viewOf(first.queue);
-  }
-  if (lanes.length === 0) return;
-  // Another queue may be chosen while this waits.
-  const v = view;
-  const { queue, opened } = v;
-  Object.assign(v, await get('dead', { queue }));
-  if (v.search === null) searchBox.value = v.search = v.reading?.search ?? '';
-  if (v === view && needsReading(v)) {
-    await post('read', { queue, search: v.search }).catch(unlessConflict);
-    Object.assign(v, await get('dead', { queue }));
-  }
-  // A short reading replaces the last only once it is whole, so that the list does not flicker.
-  const isLong = (v.reading?.progress.total ?? 0) > SHORT_QUEUE;
-  if (!v.shown || !isRunning(v.reading) || isLong) v.shown = v.reading;
-  const group = v.shown?.groups.find(({ group }) => group === opened.group);
-  const wanted = `${v.shown?.id} ${group?.group} ${group?.count}`;
-  if (group && v.shown === v.reading && v.lettersOf !== wanted) {
-    opened.letters = await get('letters', { queue, group: group.group });
-    v.lettersOf = wanted;
-  }
-}
-
-/** Another tab has just begun a replay. @param {unknown} error */
-function unlessConflict(error) {
-  if (!(error instanceof Refusal && error.status === 409)) throw error;
-}
-
 /** @param {string} text @param {Task} task */
-function working(text, { progress: { read, total }, stopped }) {
-  return h('div', { class: 'status' },
+function working(text, { id, progress: { read, total }, stopped }) {
+  return h('div', { class: 'status', 'data-key': id },
     h('span', {}, stopped ? 'Stopping, and putting the letters back…' : text),
     h('progress', { max: total || 1, value: total > 0 && read }),
-    button('stop', '', { class: 'small', disabled: stopped }, 'Stop'));
+    button('stop', id, { class: 'small', disabled: stopped }, 'Stop'));
 }
 
-/** @param {Task} replay */
-function replayed({ progress: { done }, error, stopped }) {
-  const what = `Replayed ${counted(done, 'letter')} to ${view.queue}`;
-  if (error) return h('p', { class: 'notice bad' }, `${what}, then stopped: ${error}. The rest are still here.`);
-  if (done > 0) return h('p', { class: 'notice good' }, `${what}.`);
-  return h('p', { class: 'notice warn' }, `Nothing was replayed${stopped ? '' : ': it is no longer there'}.`);
+/** @param {Action} action @returns {string} */
+function progress({ verb, progress: { done } }) {
+  return verb === 'replayed' ? `Replayed ${counted(done, 'letter')} to ${view.queue}` : `Discarded ${counted(done, 'letter')}`;
+}
+
+/** @param {Action} action */
+function outcome(action) {
+  const { progress: { done }, named, error, stopped } = action;
+  if (error) return h('p', { class: 'notice bad' }, `${progress(action)}, then stopped: ${error}. The rest are still here.`);
+  if (done === named || stopped) return h('p', { class: 'notice good' }, `${progress(action)}.`);
+  return h('p', { class: 'notice warn' }, done > 0 && `${progress(action)}. `, `${counted(named - done, 'letter')} had already left the queue.`);
 }
 
 /** @param {Task} reading */
@@ -131,28 +51,27 @@ function readingStatus(reading) {
       reading.search && ` ${number(done)} with “${reading.search}”.`,
       now !== total && !keepsUp(reading, now) && h('b', {}, ` The queue has ${number(now)} now.`)),
     button('read', '', { class: 'small' }, 'Read again'),
-    (reading.groups.length > 1) && button('replayAll', '', { class: 'small' }, `Replay all ${number(done)}`));
+    reading.groups.length > 1 && button('replayAll', '', { class: 'small', disabled: isLocked() }, `Replay all ${number(done)}`));
+}
+
+/** No action starts from a list that is still growing, or beside another. @returns {boolean} */
+function isLocked() {
+  const { shown, action } = view;
+  return !shown?.ended || isRunning(action);
 }
 
 export function drawDead() {
-  const { shown, replay } = view;
+  const { shown, action, groups } = view;
   byId('dead').hidden = lanes.length === 0;
   const tabs = lanes.filter((lane) => lane.dead?.depth || lane.queue === view.queue);
   patch(byId('dead-queues'), ...tabs.map(({ queue, dead }) =>
-    button('choose', queue, { class: 'tab', 'aria-pressed': `${queue === view.queue}` },
+    button('choose', queue, { class: 'tab', 'data-key': queue, 'aria-pressed': `${queue === view.queue}` },
       h('span', { class: 'name' }, queue), h('b', {}, number(dead?.depth ?? null)))));
-  const isRecent = replay?.ended && secondsSince(replay.ended) < REPLAY_SHOWN_FOR;
   patch(byId('dead-status'),
-    replay && isRunning(replay)
-      ? working(`Replayed ${counted(replay.progress.done, 'letter')}…`, replay)
-      : shown && readingStatus(shown),
-    isRecent && replayed(replay),
+    action && isRunning(action) ? working(`${progress(action)}…`, action) : shown && readingStatus(shown),
+    action?.ended && secondsSince(action.ended) < OUTCOME_SHOWN_FOR && outcome(action),
     shown?.error && h('p', { class: 'notice bad' }, `The reading stopped: ${shown.error}`));
-  if (shown?.groups.length) {
-    patch(byId('groups'), ...groupViews(shown, view.opened, isRunning(replay)));
-  } else {
-    patch(byId('groups'), h('p', { class: 'empty' }, whyEmpty()));
-  }
+  patch(byId('groups'), ...(groups.length ? groupViews(view, isLocked()) : [h('p', { class: 'empty' }, whyEmpty())]));
 }
 
 /** @returns {string} */
@@ -167,28 +86,44 @@ function whyEmpty() {
 async function replayMany(group) {
   const { queue, shown } = view;
   const chosen = shown?.groups.find((each) => each.group === group);
-  const limit = (group ? chosen?.count : shown?.progress.done) ?? 0;
+  const count = (group ? chosen?.count : shown?.progress.done) ?? 0;
   const text = `Each goes back to ${visible(queue)} with a fresh set of attempts, and is handled again.`;
-  if (await confirm('Replay', `Replay ${counted(limit, 'letter')}?`, text, chosen?.error ?? '')) {
-    await post('replay', { queue, search: shown?.search, group, limit });
+  if (await confirm('Replay', `Replay ${counted(count, 'letter')}?`, text, chosen?.error ?? '')) {
+    await act('replayed', count, { reading: shown?.id, group }, null);
   }
+}
+
+/** @param {string} verb @param {object} [more] */
+function actOnLetter(verb, more) {
+  return act(verb, 1, { letter: view.open?.letter.key, ...more }, view.open);
 }
 
 /** @type {Record<string, (value: string) => unknown>} */
 export const deadActions = {
   choose(queue) {
-    chosenByHand = true;
-    if (queue !== view.queue) view = viewOf(queue);
+    if (queue !== view.queue) choose(queue);
     byId('dead').scrollIntoView({ block: 'nearest' });
   },
-  openGroup(group) {
-    view.opened = { group: group === view.opened.group ? '' : group, letters: [], letter: '' };
-    view.lettersOf = '';
+  openGroup: (group) => Object.assign(view, { group: group === view.group ? '' : group, letters: [], lettersOf: '', open: null }),
+  openLetter(key) {
+    const letter = view.letters.find((each) => each.key === key);
+    if (letter && (view.open?.letter.key !== key || view.open.fate)) view.open = { letter, fate: '', edit: null };
   },
-  openLetter: (key) => (view.opened.letter = key),
-  read: () => post('read', { queue: view.queue, search: (view.search = searchBox.value.trim()) }),
-  stop: () => post('stop', { queue: view.queue }),
-  replayLetter: (letter) => post('replay', { queue: view.queue, letter, limit: 1 }),
+  read() {
+    const search = searchBox.value.trim();
+    if (search !== view.search) Object.assign(view, { search, groups: [], shown: null, group: '', open: null });
+    return read();
+  },
+  stop: (id) => post('stop', { queue: view.queue, id }),
+  replayLetter: () => actOnLetter('replayed'),
+  edit: () => beginEdit(drawDead),
+  cancelEdit: () => view.open && (view.open.edit = null),
+  replayEdit: () => actOnLetter('replayed', { payload: editor().value }),
+  async discardLetter() {
+    const { id, error } = view.open?.letter ?? {};
+    const title = `Discard ${id ? visible(id) : 'this letter'}?`;
+    if (await confirm('Discard', title, 'It is deleted for good, and is never handled.', error ?? '')) await actOnLetter('discarded');
+  },
   replayGroup: (group) => replayMany(group),
   replayAll: () => replayMany(),
   answer: (answer) => dialog.close(answer),

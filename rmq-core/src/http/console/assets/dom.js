@@ -43,15 +43,28 @@ export function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
+/** @param {Node} node @returns {?string} */
+function keyOf(node) {
+  return node instanceof Element ? node.getAttribute('data-key') : null;
+}
+
 /**
- * Makes the children of `parent` equal to these, changing as little as it can.
+ * Makes the children of `parent` equal to these, changing as little as it can. An element with a
+ * `data-key` never turns into another, so the focus stays with what it was on.
  * @param {Element} parent @param {Child[]} children
  */
 export function patch(parent, ...children) {
   const wanted = nodes(children);
+  const keys = new Set(wanted.map(keyOf));
+  for (const old of [...parent.childNodes]) if (keyOf(old) !== null && !keys.has(keyOf(old))) old.remove();
   wanted.forEach((next, index) => {
-    const old = parent.childNodes[index];
+    let old = parent.childNodes[index];
+    while (old && keyOf(old) === null && keyOf(next) !== null) {
+      old.remove();
+      old = parent.childNodes[index];
+    }
     if (!old) parent.append(next);
+    else if (keyOf(old) !== keyOf(next)) old.before(next);
     else if (old.nodeName !== next.nodeName) old.replaceWith(next);
     else if (old instanceof Element && next instanceof Element) update(old, next);
     else if (old.nodeValue !== next.nodeValue) old.nodeValue = next.nodeValue;
@@ -62,8 +75,8 @@ export function patch(parent, ...children) {
 /** @param {Element} old @param {Element} next */
 function update(old, next) {
   for (const name of old.getAttributeNames()) {
-    // The reader, not the data, says whether a <details> is open.
-    if (!next.hasAttribute(name) && name !== 'open') old.removeAttribute(name);
+    // The reader, not the data, says whether a <details> is open, and how large a <textarea> is.
+    if (!next.hasAttribute(name) && name !== 'open' && name !== 'style') old.removeAttribute(name);
   }
   for (const { name, value } of next.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);

@@ -1,6 +1,7 @@
 // The picture: exchanges, then a row for each queue with its listener, wait queues and dead queue.
 
-import { button, byId, h, patch, pill, svg } from './dom.js';
+import { post } from './api.js';
+import { button, byId, confirm, h, patch, pill, svg, visible } from './dom.js';
 import { number, rate } from './format.js';
 import { failed, handled, rateOf } from './rates.js';
 
@@ -17,6 +18,16 @@ const STATES = {
   stopping: ['warn', 'pausing'],
   stopped: ['warn', 'paused'],
 };
+
+/** @type {?Overview} */
+let drawn = null;
+
+/** @param {string} id */
+export async function pause(id) {
+  const isPrivate = drawn?.lanes.some(({ listener }) => listener?.id === id && listener.private);
+  const text = 'Its queue is private, so the broker deletes it with the messages in it, and keeps none until you resume.';
+  if (!isPrivate || await confirm('Pause and drop', `Pause ${visible(id)}?`, text, '')) await post('listener', { id, run: false });
+}
 
 /** @param {string} text */
 function name(text) {
@@ -61,7 +72,7 @@ function listenerNode(listener, row) {
       h('span', {}, 'prefetch ', h('b', {}, number(listener.prefetch)))),
     ...listener.stuck.map(({ message_id, ran }) =>
       h('span', { class: 'why warn' }, `stuck for ${ran} on ${message_id ?? 'a message with no id'}`)),
-    listener.why && h('span', { class: 'why bad' }, listener.why));
+    listener.why && !drawn?.disconnected && h('span', { class: 'why bad' }, listener.why));
 }
 
 /** @param {Lane} lane @param {number} row */
@@ -117,7 +128,7 @@ function wires({ exchanges }, { bindings, listener, dead }, row) {
 
 /** @param {Overview} overview */
 export function drawFlow(overview) {
-  const { lanes } = overview;
+  const { lanes } = (drawn = overview);
   // In the order of the rows that they feed, so that few wires cross.
   /** @param {Exchange} exchange */
   const firstRow = ({ name }) => lanes.findIndex((l) => l.bindings.some((b) => b.exchange === name));

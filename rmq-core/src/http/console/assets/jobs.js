@@ -1,14 +1,19 @@
 // The table of scheduled jobs, with each one's last and next run.
 
 import { byId, h, patch, pill } from './dom.js';
-import { secondsSince, when } from './format.js';
+import { counted, secondsSince, when } from './format.js';
 
 /** @import {Job, Overview} from './api.js' */
 
 /** @param {Job} job */
 function outcome(job) {
-  if (job.error !== null) return [pill('bad', 'failed'), ' ', h('code', {}, job.error)];
-  return [job.last ? pill('good', 'ok') : h('span', { class: 'dim' }, 'not run yet')];
+  if (!job.last) return [h('span', { class: 'dim' }, 'not run yet')];
+  const isFailing = job.failed_at === job.last;
+  const earlier = [`${counted(job.failures, 'run')} failed`, ...(isFailing ? [] : [', the last ', when(job.failed_at)])];
+  return [
+    isFailing ? pill('bad', 'failed') : pill('good', 'ok'), ' ',
+    job.error !== null && h('span', {}, h('span', { class: 'dim' }, ...earlier, ': '), h('code', {}, job.error)),
+  ];
 }
 
 /** @param {Job} job */

@@ -9,7 +9,7 @@ import { counted } from './format.js';
 /** @param {Listener} listener @param {Blocked} blocked */
 function row({ id }, { number, key, message_id, attempts, held, error, behind }) {
   const value = JSON.stringify({ id, number, key, error });
-  return h('tr', {},
+  return h('tr', { 'data-key': `${id} ${number}` },
     h('th', { scope: 'row' }, key === '' ? 'the whole queue' : key, ' ',
       held ? pill('bad', 'held') : pill('warn', 'retrying')),
     h('td', { class: 'dim' }, id, message_id && `, message ${message_id}`),

@@ -3,7 +3,7 @@
 import { button, h, pill } from './dom.js';
 import { counted } from './format.js';
 
-/** @import {Letter} from './api.js' */
+/** @import {Open} from './view.js' */
 
 const TOKENS = /"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s{}[\],:"]+/g;
 const DEEPEST_INDENT = 20;
@@ -15,7 +15,7 @@ const BROKERS = /^x-(death$|first-death-|last-death-|delivery-count$|acquired-co
  * @param {string} text
  * @returns {(Element | string)[]}
  */
-function indented(text) {
+export function indented(text) {
   try {
     JSON.parse(text);
   } catch {
@@ -45,8 +45,35 @@ function list(entries) {
     [h('dt', {}, name), h('dd', {}, `${value}`)]));
 }
 
-/** @param {Letter} letter @param {boolean} busy */
-export function letterView(letter, busy) {
+/** @type {Record<string, string>} */
+const FATES = { replayed: 'replayed', discarded: 'discarded', gone: 'no longer in the queue' };
+
+/** @param {Open} open @param {boolean} busy */
+function buttons({ letter, edit }, busy) {
+  if (edit) {
+    return [
+      button('cancelEdit', '', { 'data-key': 'cancel' }, 'Cancel'),
+      button('replayEdit', '', { 'data-key': 'edited', class: 'primary', disabled: busy || edit.problem !== '' }, 'Replay as edited'),
+    ];
+  }
+  const why = letter.binary ? 'It is not text' : letter.cut && 'It is too long to edit here; use rmq dead replay --from';
+  return [
+    button('discardLetter', '', { 'data-key': 'discard', disabled: busy }, 'Discard'),
+    button('edit', '', { 'data-key': 'edit', disabled: why !== false, title: why }, 'Edit'),
+    button('replayLetter', '', { 'data-key': 'replay', class: 'primary', disabled: busy }, 'Replay this one'),
+  ];
+}
+
+/** @param {Open} open */
+function verdict({ letter, edit, fate }) {
+  if (fate) return pill('plain', FATES[fate]);
+  if (edit?.problem === null) return pill('plain', 'checking…');
+  return (edit ? edit.problem : letter.undecodable) ? pill('bad', 'does not decode') : pill('good', 'decodes now');
+}
+
+/** @param {Open} open @param {boolean} busy */
+export function letterView(open, busy) {
+  const { letter, edit, fate } = open;
   const { undecodable, exchange, routing_key: key, headers_left_out: leftOut } = letter;
   const about = [
     counted(letter.attempts, 'attempt'),
@@ -60,20 +87,22 @@ export function letterView(letter, busy) {
   ];
   const headers = Object.entries(letter.headers);
   const brokers = headers.filter(([name]) => BROKERS.test(name));
-  return h('article', { class: 'letter' },
+  return h('article', { class: 'letter', 'data-key': letter.key },
     h('div', { class: 'line' },
       h('code', { class: 'name' }, letter.id ?? 'no message id'),
-      undecodable === null ? pill('good', 'decodes now') : pill('bad', 'does not decode'),
-      button('replayLetter', letter.key, { class: 'primary', disabled: busy }, 'Replay this one')),
+      verdict(open),
+      !fate && h('div', { class: 'buttons' }, ...buttons(open, busy))),
     h('p', { class: 'dim' }, about.filter(Boolean).join(' · ')),
     letter.error && h('p', { class: 'notice bad' }, h('code', {}, letter.error)),
-    undecodable !== null && h('p', { class: 'notice warn' }, 'A replay would be parked again',
+    undecodable !== null && !edit && !fate && h('p', { class: 'notice warn' }, 'A replay would be parked again',
       ...(undecodable === letter.error ? [', for the same reason.'] : [': ', h('code', {}, undecodable)])),
-    h('div', { class: 'parts' },
+    h('div', { class: 'parts', 'data-key': 'parts' },
       h('div', {},
         h('h3', {}, 'Payload ', h('span', {}, size.filter(Boolean).join(', '))),
-        h('pre', { class: 'payload', tabindex: 0 },
-          ...(letter.binary ? [hex(letter.body)] : indented(letter.body))),
+        edit
+          ? h('textarea', { id: 'editor', class: 'payload', spellcheck: 'false', 'aria-label': 'Payload' })
+          : h('pre', { class: 'payload', tabindex: 0 }, ...(letter.binary ? [hex(letter.body)] : indented(letter.body))),
+        edit?.problem && h('p', { id: 'edit-problem', class: 'notice warn' }, h('code', {}, edit.problem)),
         h('h3', {}, 'Properties'),
         list(Object.entries(letter.properties))),
       h('div', {},

@@ -1,19 +1,22 @@
 // Polls the service, draws what it says, and turns clicks into actions.
 
 import { get, hasToken, post, Refusal, setToken } from './api.js';
-import { deadActions, drawDead, isBusy, syncDead } from './dead.js';
+import { deadActions, drawDead } from './dead.js';
 import { byId, h, patch, pill, visible } from './dom.js';
-import { drawFlow } from './flow.js';
+import { checkSoon } from './editor.js';
+import { drawFlow, pause } from './flow.js';
 import { number, setClock } from './format.js';
 import { drawJobs } from './jobs.js';
 import { drawKeys, park } from './keys.js';
 import { drawOutbox } from './outbox.js';
 import { dead, drawTiles, record, sum } from './rates.js';
+import { isBusy, syncDead } from './view.js';
 
 /** @import {Overview} from './api.js' */
 
 /** In milliseconds, between polls. */
 const PAUSE = { busy: 200, idle: 1000, hidden: 5000 };
+const ERROR_SHOWN_FOR = 15_000;
 const THEMES = ['auto', 'light', 'dark'];
 
 const main = /** @type {HTMLElement} */ (document.querySelector('main'));
@@ -22,7 +25,7 @@ const tokenBox = /** @type {HTMLInputElement} */ (byId('token'));
 /** @type {?Overview} */
 let overview = null;
 /** Why the last poll failed, and why the last click did. */
-const trouble = { poll: '', action: '' };
+const trouble = { poll: '', action: '', actionUntil: 0 };
 /** Ends the pause between polls, or skips the next one. */
 let wake = () => {};
 
@@ -38,7 +41,7 @@ function draw() {
   patch(byId('health'), trouble.poll ? pill('bad', 'No answer') : overview && pill(tone, word));
   patch(byId('alerts'),
     trouble.poll && h('p', { class: 'notice bad' }, trouble.poll + stale),
-    trouble.action && h('p', { class: 'notice bad' }, trouble.action),
+    trouble.action && trouble.action !== trouble.poll && h('p', { class: 'notice bad' }, trouble.action),
     problems.length > 0 && h('p', { class: 'notice warn' }, `Not ready: ${problems.join('; ')}.`));
   main.hidden = !overview;
   main.classList.toggle('stale', trouble.poll !== '');
@@ -59,6 +62,9 @@ async function poll() {
     const latest = /** @type {Overview} */ (await get('overview'));
     setClock(latest.now);
     record(latest);
+    // What a click met during an outage is over with it.
+    const hasRecovered = trouble.poll || (overview?.problems.length && !latest.problems.length);
+    if (hasRecovered || Date.now() > trouble.actionUntil) trouble.action = '';
     overview = latest;
     trouble.poll = '';
     byId('login').hidden = true;
@@ -66,6 +72,7 @@ async function poll() {
   } catch (error) {
     const isLocked = error instanceof Refusal && error.status === 401;
     trouble.poll = isLocked ? '' : explain(error);
+    byId('wrong-token').hidden = !(isLocked && hasToken());
     if (isLocked) askForToken();
   }
   draw();
@@ -73,7 +80,7 @@ async function poll() {
 
 function askForToken() {
   overview = null;
-  byId('wrong-token').hidden = !hasToken();
+  if (!byId('login').hidden) return;
   byId('login').hidden = false;
   tokenBox.focus();
 }
@@ -82,8 +89,8 @@ async function pollForEver() {
   for (;;) {
     const woken = new Promise((resolve) => (wake = () => resolve(null)));
     await poll();
-    const pause = document.hidden ? PAUSE.hidden : isBusy() ? PAUSE.busy : PAUSE.idle;
-    const rested = new Promise((resolve) => byId('login').hidden && setTimeout(resolve, pause));
+    const rest = document.hidden ? PAUSE.hidden : isBusy() ? PAUSE.busy : PAUSE.idle;
+    const rested = new Promise((resolve) => setTimeout(resolve, rest));
     await Promise.race([woken, rested]);
   }
 }
@@ -99,7 +106,7 @@ function setTheme(theme) {
 const actions = {
   ...deadActions,
   park,
-  pause: (id) => post('listener', { id, run: false }),
+  pause,
   resume: (id) => post('listener', { id, run: true }),
   theme() {
     const index = THEMES.indexOf(document.documentElement.dataset.theme ?? '');
@@ -117,15 +124,16 @@ async function act(action, value = '') {
   try {
     await actions[action](value);
   } catch (error) {
-    trouble.action = explain(error);
+    Object.assign(trouble, { action: explain(error), actionUntil: Date.now() + ERROR_SHOWN_FOR });
   }
   draw();
   wake();
 }
 
-document.addEventListener('click', ({ target }) => {
+document.addEventListener('click', ({ target, detail: clicks }) => {
   const source = target instanceof Element && target.closest('button[data-action]');
-  if (source instanceof HTMLElement) act(source.dataset.action ?? '', source.dataset.value);
+  // The second half of a double click may land on what the first half brought up.
+  if (source instanceof HTMLElement && clicks < 2) act(source.dataset.action ?? '', source.dataset.value);
 });
 document.addEventListener('submit', (event) => {
   event.preventDefault();
@@ -134,6 +142,7 @@ document.addEventListener('submit', (event) => {
 byId('search').addEventListener('input', ({ target }) => {
   if (target instanceof HTMLInputElement && target.value === '') act('read');
 });
+byId('groups').addEventListener('input', () => checkSoon(draw));
 document.addEventListener('visibilitychange', () => wake());
 addEventListener('resize', draw);
 
