@@ -1,8 +1,10 @@
 //! Why an application did not start, or did not stop cleanly.
 
-use std::fmt;
+use std::sync::Arc;
+use std::{fmt, io};
 
 use crate::config::ConfigError;
+use crate::{ReceiveError, RequestError, SendAllError, SendError};
 
 /// Why an application did not start, or did not stop cleanly.
 ///
@@ -17,9 +19,22 @@ pub enum Error {
     /// The broker refused a queue, an exchange or a binding.
     Declare(String),
     /// Something that the process needs, such as a port or a signal handler, was not to be had.
-    Io(String),
-    /// A send, a request or a receive failed, and `?` passed that on.
-    Template(String),
+    Io {
+        /// What failed.
+        what: String,
+        /// Why.
+        source: Arc<io::Error>,
+    },
+    /// A send failed, and `?` passed that on.
+    Send(SendError),
+    /// The same for `convert_and_send_all`.
+    SendAll(SendAllError),
+    /// The same for a request.
+    Request(RequestError),
+    /// The same for a receive.
+    Receive(ReceiveError),
+    /// No broker has this name.
+    UnknownBroker(String),
     /// No listener has this id.
     UnknownListener(String),
     /// Work was still running at `rmq.shutdown-timeout`. Its messages are still on the broker.
@@ -35,9 +50,13 @@ impl fmt::Display for Error {
                     .iter()
                     .try_for_each(|mistake| write!(f, "\n  - {mistake}"))
             }
-            Self::Connect(text) | Self::Declare(text) | Self::Io(text) | Self::Template(text) => {
-                f.write_str(text)
-            }
+            Self::Connect(text) | Self::Declare(text) => f.write_str(text),
+            Self::Io { what, source } => write!(f, "{what}: {source}"),
+            Self::Send(error) => error.fmt(f),
+            Self::SendAll(error) => error.fmt(f),
+            Self::Request(error) => error.fmt(f),
+            Self::Receive(error) => error.fmt(f),
+            Self::UnknownBroker(name) => write!(f, "no broker has the name {name:?}"),
             Self::UnknownListener(id) => write!(f, "no listener has the id {id:?}"),
             Self::ShutdownTimeout(unfinished) => write!(
                 f,
@@ -54,7 +73,39 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl Error {
+    pub(crate) fn io(what: impl Into<String>, source: io::Error) -> Self {
+        let (what, source) = (what.into(), source.into());
+        Self::Io { what, source }
+    }
+}
+
+macro_rules! sources {
+    ($($variant:ident($source:ty)),*) => {
+        impl std::error::Error for Error {
+            fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+                match self {
+                    $(Self::$variant(error) => Some(error),)*
+                    Self::Io { source, .. } => Some(&**source),
+                    _ => None,
+                }
+            }
+        }
+
+        $(impl From<$source> for Error {
+            fn from(error: $source) -> Self {
+                Self::$variant(error)
+            }
+        })*
+    };
+}
+
+sources!(
+    Send(SendError),
+    SendAll(SendAllError),
+    Request(RequestError),
+    Receive(ReceiveError)
+);
 
 impl From<ConfigError> for Error {
     fn from(error: ConfigError) -> Self {

@@ -60,16 +60,18 @@ pub use database::{Backend, Database, Tx};
 pub use error::Error;
 pub use figment;
 pub use handler::{
-    Ack, Context, Extractor, HandlerError, HandlerResult, Interceptor, JobFn, JobOutput,
-    ListenerFn, Next, Output, Reply, ReplyBody, Setup, State, Tick,
+    Ack, Brokers, Context, Extension, Extractor, HandlerError, HandlerResult, Interceptor, JobFn,
+    JobOutput, ListenerFn, Next, Output, Reply, ReplyBody, Setup, State, Tick,
 };
 pub use listener::{Listener, ListenerStatus, Listeners};
-pub use message::{Converter, Envelope, Header, HeaderValue, Message, Payload, jackson};
+#[cfg(feature = "protobuf")]
+pub use message::Protobuf;
+pub use message::{Converter, Envelope, Header, HeaderValue, Message, Payload, ToMessage, jackson};
 pub use rmq_macros::{component, components, listener, message, scheduled};
 pub use schedule::Job;
 pub use support::text::BoxError;
 pub use template::{
-    Destination, RabbitTemplate, ReceiveError, RequestError, SendAllError, SendInterceptor,
+    Destination, OneWay, RabbitTemplate, ReceiveError, RequestError, SendAllError, SendInterceptor,
     SendNext, Sending,
 };
 pub use topology::{Binding, BindingTarget, Exchange, Queue};
@@ -78,11 +80,13 @@ pub use topology::{Binding, BindingTarget, Exchange, Queue};
 pub mod prelude {
     pub use rmq_macros::{component, components, listener, message, scheduled};
 
+    #[cfg(feature = "protobuf")]
+    pub use crate::Protobuf;
     pub use crate::{
-        Ack, App, Binding, Components, Config, Converter, Envelope, Exchange, HandlerError,
-        HandlerResult, Interceptor, Job, Listener, ListenerStatus, Listeners, Message, Next,
-        Outgoing, Queue, RabbitTemplate, ReceiveError, Reply, RequestError, RunningApp, SendError,
-        SendInterceptor, SendNext, State, Tick, async_trait,
+        Ack, App, Binding, Brokers, Components, Config, Converter, Envelope, Exchange, Extractor,
+        HandlerError, HandlerResult, Interceptor, Job, Listener, ListenerStatus, Listeners,
+        Message, Next, Outgoing, Queue, RabbitTemplate, ReceiveError, Reply, RequestError,
+        RunningApp, SendError, SendInterceptor, SendNext, State, Tick, async_trait,
     };
     #[cfg(feature = "database")]
     pub use crate::{Database, Tx};

@@ -42,8 +42,9 @@ use options::Kind;
 /// | `send_to` | where a `Reply` goes without a `reply_to` | |
 /// | `ack` | `"manual"` to settle through an `Ack` | `"auto"` |
 /// | `type_id`, `default_handler` | which messages it takes on a shared queue | |
+/// | `interceptor` | one `Interceptor` or a list, around this function alone | |
 ///
-/// Every option also takes a string with `${key:default}` placeholders. Repeat the attribute to
+/// Every other option also takes a string with `${key:default}` placeholders. Repeat the attribute to
 /// bind to several exchanges, or to listen on several queues.
 #[proc_macro_attribute]
 pub fn listener(options: TokenStream, item: TokenStream) -> TokenStream {

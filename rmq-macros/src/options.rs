@@ -17,7 +17,7 @@ pub(crate) enum Kind {
 #[derive(Clone, Copy)]
 enum Shape {
     Text,
-    /// One string or a list of them, each given to the builder's method of the same name.
+    /// One value or a list of them, each given to the builder's method of the same name.
     List,
     Headers,
     Flag,
@@ -66,6 +66,7 @@ const LISTENER: &[(&str, Shape)] = &[
     ("ack", Word(&["auto", "manual"])),
     ("type_id", List),
     ("default_handler", Flag),
+    ("interceptor", List),
 ];
 
 /// The first three are the triggers.

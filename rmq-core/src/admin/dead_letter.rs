@@ -59,7 +59,7 @@ impl DeadLetter {
 
     /// The body as a `T`, read as JSON; or else why it is not one.
     pub fn payload<T: Payload>(&self) -> Result<T, String> {
-        Converters::default().decode(&self.message)
+        (Converters::default().decode(&self.message)).map_err(|error| error.to_string())
     }
 
     fn text(&self, header: &str) -> &str {

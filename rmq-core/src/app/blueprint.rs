@@ -1,5 +1,6 @@
 //! Checks a whole application before it connects, and lists every mistake together.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{App, Declaration};
@@ -13,7 +14,7 @@ use crate::service::Upkeep;
 use crate::template::SendInterceptor;
 use crate::topology::Topology;
 
-/// An application that has passed its checks.
+/// What an application has on one broker, once it has passed its checks.
 pub(crate) struct Blueprint {
     pub(super) config: Config,
     pub(super) states: States,
@@ -24,10 +25,44 @@ pub(crate) struct Blueprint {
     pub(super) send_interceptors: Vec<Arc<dyn SendInterceptor>>,
     pub(super) converters: Converters,
     pub(super) database: Option<Arc<dyn Upkeep>>,
+    pub(super) warnings: Vec<String>,
 }
 
 impl App {
-    pub(crate) fn blueprint(self) -> Result<Blueprint, Error> {
+    /// One for each broker, the default one first.
+    pub(crate) fn blueprints(self) -> Result<Vec<Blueprint>, Error> {
+        let (mut all, mut ids, mut mistakes) = (Vec::new(), Vec::new(), Vec::new());
+        for app in self.apart() {
+            let (mut blueprint, flaws) = app.blueprint(&mut ids)?;
+            let settings = blueprint.config.settings();
+            mistakes.extend(flaws.into_iter().map(|flaw| settings.about_broker(flaw)));
+            mistakes.extend(blueprint.fit_beside(&all));
+            all.push(blueprint);
+        }
+        let ids = Vec::from_iter(ids.iter().map(String::as_str));
+        let (mut unknown, mut warnings) = (BTreeSet::new(), BTreeSet::new());
+        for Blueprint { config, .. } in &all {
+            unknown.extend(config.listeners().unknown_ids(&ids, false));
+            warnings.extend(config.listeners().unknown_ids(&ids, true));
+            warnings.extend(config.warnings().iter().cloned());
+        }
+        mistakes.extend(unknown);
+        if all[0].config.settings().http.is_some() && !cfg!(feature = "http") {
+            mistakes.push(
+                "rmq.http is set, but rmq-core was built without its `http` feature; add \
+                 `features = [\"http\"]` to rmq-core in Cargo.toml, or set rmq.http to \"off\""
+                    .into(),
+            );
+        }
+        all[0].warnings.extend(warnings);
+        match mistakes.is_empty() {
+            true => Ok(all),
+            false => Err(Error::Setup(mistakes)),
+        }
+    }
+
+    /// With its mistakes. Adds to `ids` what the configuration may call its listeners.
+    fn blueprint(self, ids: &mut Vec<String>) -> Result<(Blueprint, Vec<String>), Error> {
         let Self {
             states,
             interceptors,
@@ -37,14 +72,7 @@ impl App {
             ..
         } = self;
         let config = Config::from_sources(&self.sources.in_process())?;
-        if config.settings().http.is_some() && !cfg!(feature = "http") {
-            mistakes.push(
-                "rmq.http is set, but rmq-core was built without its `http` feature; add \
-                 `features = [\"http\"]` to rmq-core in Cargo.toml, or set rmq.http to \"off\""
-                    .into(),
-            );
-        }
-        let listeners = listener::plan_all(self.listeners, &config, &states, &mut mistakes);
+        let listeners = listener::plan_all(self.listeners, &config, &states, ids, &mut mistakes);
         let plan = |job| JobPlan::new(job, &config, &states, &mut mistakes);
         let jobs: Vec<JobPlan> = self.jobs.into_iter().map(plan).collect();
 
@@ -95,10 +123,7 @@ impl App {
                 ));
             }
         }
-        if !mistakes.is_empty() {
-            return Err(Error::Setup(mistakes));
-        }
-        Ok(Blueprint {
+        let blueprint = Blueprint {
             config,
             states,
             listeners,
@@ -108,7 +133,30 @@ impl App {
             send_interceptors,
             converters,
             database: self.database,
-        })
+            warnings: Vec::new(),
+        };
+        Ok((blueprint, mistakes))
+    }
+}
+
+impl Blueprint {
+    /// Gives its listeners and jobs ids that no earlier broker has, and says if it cannot be served.
+    fn fit_beside(&mut self, earlier: &[Blueprint]) -> Option<String> {
+        let settings = self.config.settings();
+        for plan in &mut self.listeners {
+            if (earlier.iter().flat_map(|b| &b.listeners)).any(|other| other.id == plan.id) {
+                plan.id = settings.on_broker(&plan.id);
+            }
+        }
+        for plan in &mut self.jobs {
+            if (earlier.iter().flat_map(|b| &b.jobs)).any(|other| other.id == plan.id) {
+                plan.id = settings.on_broker(&plan.id);
+            }
+        }
+        let served = earlier.first()?.config.settings().http;
+        let mistake = "rmq.http is set; set it on the outer App, which serves all brokers";
+        (settings.http.is_some() && settings.http != served)
+            .then(|| settings.about_broker(mistake.into()))
     }
 }
 

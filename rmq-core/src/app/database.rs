@@ -22,7 +22,7 @@ impl App {
 impl RunningApp {
     /// The application's database, as for the state of a web server.
     pub fn database<DB: Backend>(&self) -> Result<Database<DB>, Error> {
-        let database = self.service.services.states.get::<Database<DB>>();
+        let database = self.service().services.states.get::<Database<DB>>();
         let missing = || {
             format!(
                 "there is no {} database; add `.database(pool)` to the App",

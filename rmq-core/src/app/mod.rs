@@ -1,6 +1,7 @@
 //! `App`: collects state, listeners, jobs and topology, then starts them.
 
 mod blueprint;
+mod brokers;
 #[cfg(feature = "database")]
 mod database;
 pub(crate) mod discovery;
@@ -58,6 +59,7 @@ pub struct App {
     send_interceptors: Vec<Arc<dyn SendInterceptor>>,
     converters: Converters,
     database: Option<Arc<dyn Upkeep>>,
+    pub(crate) brokers: Vec<App>,
     pub(crate) sources: Sources,
     mistakes: Vec<String>,
 }
@@ -117,6 +119,13 @@ impl App {
         self
     }
 
+    /// Sets `rmq.propagate`: the headers that pass from a delivery to every send, reply and outbox
+    /// row that it causes, and show on rmq's log lines about it.
+    pub fn propagate(self, headers: impl IntoIterator<Item: Into<String>>) -> Self {
+        let headers: Vec<String> = headers.into_iter().map(Into::into).collect();
+        self.set("rmq.propagate", headers.join(", "))
+    }
+
     /// Adds code around every listener. The first added is the outermost.
     pub fn interceptor(mut self, interceptor: impl Interceptor) -> Self {
         self.interceptors.push(Arc::new(interceptor));
@@ -144,11 +153,6 @@ impl App {
     /// With a database, which can take sends meanwhile, it returns after 2 s with no connection,
     /// and the start goes on behind it.
     pub async fn start(self) -> Result<RunningApp, Error> {
-        let running = RunningApp::assemble(self.blueprint()?).await?;
-        match running.service.database {
-            Some(_) => running.service.start_or_go_on_behind().await?,
-            None => running.service.start().await?,
-        }
-        Ok(running)
+        RunningApp::start(self.blueprints()?).await
     }
 }

@@ -7,27 +7,28 @@ use tokio::signal::windows;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::App;
+use super::{App, RunningApp};
 use crate::error::Error;
 use crate::telemetry::spans;
 
 impl App {
     /// Starts the application, runs it until SIGTERM or Ctrl-C, then shuts it down.
     ///
-    /// Unless a `tracing` subscriber is set, this logs to standard output, filtered by `RUST_LOG`.
+    /// Unless a `tracing` subscriber is set, this logs to standard output, filtered by `RUST_LOG`
+    /// and in the form of `rmq.log-format`.
     /// At `rmq.shutdown-timeout` or a second signal it ends the process with status 1: a call
     /// that blocks its thread would otherwise keep the runtime from stopping.
     pub async fn run(self) -> Result<(), Error> {
-        install_log();
-        let mut signals =
-            Signals::new().map_err(|e| Error::Io(format!("cannot handle signals: {e}")))?;
+        let blueprints = self.blueprints()?;
+        install_log(blueprints[0].config.settings().logs_json);
+        let mut signals = Signals::new().map_err(|e| Error::io("cannot handle signals", e))?;
         let app = tokio::select! {
-            app = self.start() => app?,
+            app = RunningApp::start(blueprints) => app?,
             () = signals.next() => return Ok(()),
         };
         tokio::select! {
             () = signals.next() => {}
-            error = app.service.failure.wait() => return Err(error.clone()),
+            error = app.service().failure.wait() => return Err(error.clone()),
         }
         tracing::info!("stopping: running calls may finish");
         tokio::select! {
@@ -41,7 +42,7 @@ impl App {
     }
 }
 
-fn install_log() {
+fn install_log(as_json: bool) {
     // Spans are off too: formatting one for every message costs more than handling it.
     let filter = |levels: &str| format!("{}=off,{levels}", spans::TARGET).parse::<Targets>();
     let wanted = std::env::var("RUST_LOG")
@@ -50,9 +51,11 @@ fn install_log() {
     let targets = wanted
         .and_then(|levels| filter(&levels).ok())
         .or_else(|| filter("info").ok());
-    let log = tracing_subscriber::fmt::layer()
-        .with_target(false)
-        .with_ansi(io::stdout().is_terminal());
+    let log = tracing_subscriber::fmt::layer();
+    let log = match as_json {
+        true => log.json().flatten_event(true).boxed(),
+        false => (log.with_target(false).with_ansi(io::stdout().is_terminal())).boxed(),
+    };
     // This fails if the program has its own subscriber, which then stays.
     let _ = tracing_subscriber::registry()
         .with(log.with_filter(targets))

@@ -1,12 +1,18 @@
 //! An application that has started: its parts, and how it winds down.
 
 use std::fmt;
+use std::mem::take;
 use std::sync::Arc;
+
+use futures_util::future::{join_all, try_join_all};
+use tokio::sync::SetOnce;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::Blueprint;
 use crate::client::Client;
 use crate::error::Error;
-use crate::handler::Services;
+use crate::handler::{Brokers, Services};
 use crate::listener::{Container, ListenerStatus, Listeners};
 use crate::schedule::Runner;
 use crate::service::Service;
@@ -17,58 +23,86 @@ use crate::template::RabbitTemplate;
 /// An application that has started. Dropping it stops it at once, as a crash would.
 #[must_use = "dropping a RunningApp stops it"]
 pub struct RunningApp {
-    pub(crate) service: Service,
+    /// One for each broker, the default one first.
+    pub(crate) services: Vec<Service>,
     #[cfg(feature = "http")]
     pub(super) server: Option<crate::http::Server>,
 }
 
 impl RunningApp {
+    pub(super) async fn start(blueprints: Vec<Blueprint>) -> Result<Self, Error> {
+        let app = Self::assemble(blueprints).await?;
+        if app.service().database.is_some() {
+            app.start_or_go_on_behind().await?;
+        } else {
+            try_join_all(app.services.iter().map(Service::start_listeners)).await?;
+            app.services.iter().for_each(Service::start_the_rest);
+        }
+        Ok(app)
+    }
+
+    pub(super) async fn start_or_go_on_behind(&self) -> Result<(), Error> {
+        let starts = self.services.iter().map(Service::start_or_go_on_behind);
+        try_join_all(starts).await.map(drop)
+    }
+
     /// Reaches for no broker yet.
-    pub(crate) async fn assemble(blueprint: Blueprint) -> Result<Self, Error> {
-        let Blueprint {
-            config,
-            mut states,
-            listeners: plans,
-            interceptors,
-            ..
-        } = blueprint;
-        for warning in config.warnings() {
+    pub(crate) async fn assemble(mut blueprints: Vec<Blueprint>) -> Result<Self, Error> {
+        for warning in &blueprints[0].warnings {
             tracing::warn!("{}", Printable(warning));
         }
         #[cfg(feature = "http")]
-        if config.settings().http.is_some() {
+        if blueprints[0].config.settings().http.is_some() {
             crate::http::install_recorder();
         }
         meters::describe();
-        let topology = Arc::new(blueprint.topology);
-        let client = Client::new(config.settings().clone(), topology.clone()).await?;
-        let rabbit = RabbitTemplate::new(client, blueprint.converters, blueprint.send_interceptors);
-        blueprint
-            .database
-            .iter()
-            .for_each(|database| database.attach(&rabbit));
-        let listeners = Listeners::new(plans.iter().map(|plan| (plan.id.clone(), plan.auto_start)));
-        states.insert(listeners.clone());
-        let (awaited, stopping) = Default::default();
-        let services = Services::new(states, rabbit, config, interceptors);
-        let containers = (plans.into_iter().zip(listeners.0.iter()))
-            .map(|(plan, control)| {
-                Container::new(plan, control.clone(), services.clone(), topology.clone())
-            })
-            .collect();
-        let jobs = Runner::all(blueprint.jobs, &services);
+        let mut parts = Vec::new();
+        for blueprint in &mut blueprints {
+            let topology = Arc::new(take(&mut blueprint.topology));
+            let client = Client::new(blueprint.config.settings().clone(), topology.clone()).await?;
+            let interceptors = take(&mut blueprint.send_interceptors);
+            let rabbit = RabbitTemplate::new(client, take(&mut blueprint.converters), interceptors);
+            if let Some(database) = &blueprint.database {
+                database.attach(&rabbit);
+            }
+            let ids = (blueprint.listeners.iter()).map(|plan| (plan.id.clone(), plan.auto_start));
+            parts.push((rabbit, topology, Listeners::new(ids)));
+        }
+        let brokers = Brokers(parts.iter().map(|(rabbit, ..)| rabbit.clone()).collect());
+        let all_listeners = Listeners::of_all(parts.iter().map(|(.., listeners)| listeners));
+        let (awaited, stopping, failure): (TaskTracker, CancellationToken, Arc<SetOnce<Error>>) =
+            Default::default();
+        let service =
+            |(blueprint, (rabbit, topology, listeners)): (Blueprint, (_, Arc<_>, Listeners))| {
+                let mut states = blueprint.states;
+                states.insert(all_listeners.clone());
+                states.insert(brokers.clone());
+                let services =
+                    Services::new(states, rabbit, blueprint.config, blueprint.interceptors);
+                let containers = (blueprint.listeners.into_iter().zip(listeners.0.iter()))
+                    .map(|(plan, control)| {
+                        Container::new(
+                            plan,
+                            control.clone(),
+                            services.clone(),
+                            Arc::clone(&topology),
+                        )
+                    })
+                    .collect();
+                Service {
+                    jobs: Runner::all(blueprint.jobs, &services),
+                    services,
+                    containers,
+                    topology,
+                    listeners,
+                    awaited: awaited.clone(),
+                    stopping: stopping.clone(),
+                    failure: failure.clone(),
+                    database: blueprint.database,
+                }
+            };
         let app = Self {
-            service: Service {
-                services,
-                containers,
-                jobs,
-                topology,
-                listeners,
-                awaited,
-                stopping,
-                failure: Arc::default(),
-                database: blueprint.database,
-            },
+            services: blueprints.into_iter().zip(parts).map(service).collect(),
             #[cfg(feature = "http")]
             server: None,
         };
@@ -78,31 +112,52 @@ impl RunningApp {
         Ok(app)
     }
 
+    /// That of the default broker, which has the database too.
+    pub(crate) fn service(&self) -> &Service {
+        &self.services[0]
+    }
+
     /// The application's template.
     pub fn rabbit(&self) -> RabbitTemplate {
-        self.service.services.rabbit.clone()
+        self.service().services.rabbit.clone()
+    }
+
+    /// The templates of all its [brokers](crate::App::broker).
+    pub fn brokers(&self) -> Brokers {
+        Brokers(
+            self.services
+                .iter()
+                .map(|each| each.services.rabbit.clone())
+                .collect(),
+        )
     }
 
     /// Stops, starts and reports on the application's listeners.
     pub fn listeners(&self) -> Listeners {
-        self.service.listeners.clone()
+        Listeners::of_all(self.services.iter().map(|each| &each.listeners))
     }
 
     /// Stops schedules and intake, lets running calls finish, flushes acks and confirms, and
     /// disconnects. It gives up at `rmq.shutdown-timeout`, leaving what is unfinished on the broker.
     pub async fn shutdown(self) -> Result<(), Error> {
-        let client = self.service.services.rabbit.client();
+        let (service, listeners) = (self.service(), self.listeners());
         let drain = async {
-            self.service.stopping.cancel();
-            self.service.awaited.close();
-            tokio::join!(self.service.listeners.end(), self.service.awaited.wait());
-            if let Some(database) = &self.service.database {
+            service.stopping.cancel();
+            service.awaited.close();
+            tokio::join!(listeners.end(), service.awaited.wait());
+            if let Some(database) = &service.database {
                 database.stop().await;
             }
-            client.close().await;
+            join_all(
+                self.services
+                    .iter()
+                    .map(|each| each.services.rabbit.client().close()),
+            )
+            .await;
         };
-        let drained = tokio::time::timeout(client.settings.shutdown_timeout, drain).await;
-        let result = match self.service.failure.get() {
+        let limit = service.services.config.settings().shutdown_timeout;
+        let drained = tokio::time::timeout(limit, drain).await;
+        let result = match service.failure.get() {
             Some(error) => Err(error.clone()),
             None => drained.map_err(|_| Error::ShutdownTimeout(self.unfinished())),
         };
@@ -112,12 +167,10 @@ impl RunningApp {
     }
 
     fn unfinished(&self) -> String {
-        let listeners = self
-            .service
-            .containers
-            .iter()
+        let listeners = (self.services.iter().flat_map(|each| &each.containers))
             .filter(|c| c.control.status() != ListenerStatus::Stopped);
-        let jobs = self.service.jobs.iter().filter(|job| job.running.get() > 0);
+        let jobs =
+            (self.services.iter().flat_map(|each| &each.jobs)).filter(|job| job.running.get() > 0);
         let names: Vec<String> = (listeners.map(|c| format!("the listener {}", c.plan.id)))
             .chain(jobs.map(|job| format!("the job {}", job.plan.id)))
             .collect();
@@ -131,16 +184,18 @@ impl RunningApp {
 
 impl Drop for RunningApp {
     fn drop(&mut self) {
-        self.service.services.tasks.abort();
-        self.service.services.rabbit.client().kill();
-        self.service.listeners.abort();
+        for service in &self.services {
+            service.services.tasks.abort();
+            service.services.rabbit.client().kill();
+            service.listeners.abort();
+        }
     }
 }
 
 impl fmt::Debug for RunningApp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RunningApp")
-            .field("listeners", &self.service.listeners)
+            .field("listeners", &self.listeners())
             .finish_non_exhaustive()
     }
 }

@@ -26,9 +26,9 @@ impl App {
     /// ```
     pub async fn start_with_router(self, access: Access) -> Result<(RunningApp, Router), Error> {
         http::install_recorder();
-        let app = RunningApp::assemble(self.blueprint()?).await?;
-        app.service.start_or_go_on_behind().await?;
-        let router = http::router(app.service.clone(), access);
+        let app = RunningApp::assemble(self.blueprints()?).await?;
+        app.start_or_go_on_behind().await?;
+        let router = http::router(&app.services, access);
         Ok((app, router))
     }
 }
@@ -40,8 +40,8 @@ impl RunningApp {
     }
 
     pub(super) async fn serve(mut self) -> Result<Self, Error> {
-        if let Some(address) = self.service.services.config.settings().http {
-            let server = Server::start(address, self.service.clone()).await?;
+        if let Some(address) = self.service().services.config.settings().http {
+            let server = Server::start(address, &self.services).await?;
             self.server.insert(server).announce();
         }
         Ok(self)

@@ -20,11 +20,9 @@ const UNCONNECTED: Duration = Duration::from_secs(2);
 const UNSTARTED: Duration = Duration::from_secs(15);
 
 impl Service {
-    pub(super) async fn start(&self) -> Result<(), Error> {
-        self.start_listeners().await?;
+    pub(super) fn start_the_rest(&self) {
         self.start_jobs();
         self.start_upkeep();
-        Ok(())
     }
 
     /// Returns early from a start that has to wait, and sets `failure` if that fails later.
@@ -92,7 +90,12 @@ impl Service {
     /// All that the test kit starts.
     pub(crate) async fn start_listeners(&self) -> Result<(), Error> {
         let connected = self.stopping.run_until_cancelled(self.connect()).await;
-        connected.transpose()?;
+        let settings = self.services.config.settings();
+        connected.transpose().map_err(|error| match error {
+            Error::Connect(why) => Error::Connect(settings.about_broker(why)),
+            Error::Declare(why) => Error::Declare(settings.about_broker(why)),
+            other => other,
+        })?;
         self.containers.iter().for_each(Container::start);
         if !self.topology.is_empty() {
             self.services.tasks.spawn(self.clone().keep_declared());
@@ -100,11 +103,11 @@ impl Service {
         self.listeners.started().await;
         for container in &self.containers {
             if let Some(why) = container.unfit.get() {
-                return Err(Error::Declare(why.clone()));
+                return Err(Error::Declare(settings.about_broker(why.clone())));
             }
             container.dispatch(|dispatcher, now| dispatcher.started(now));
         }
-        summary::log(&self.containers, &self.jobs, &self.topology);
+        summary::log(self);
         Ok(())
     }
 

@@ -1,19 +1,23 @@
 //! The table that an application logs when it starts: what listens to what, and what runs when.
 
-use std::sync::Arc;
-
 use crate::config::duration;
-use crate::listener::{Container, Plan};
-use crate::schedule::Runner;
+use crate::listener::Plan;
+use crate::service::Service;
 use crate::support::text::Printable;
 use crate::topology::Topology;
 
-pub(super) fn log(listeners: &[Arc<Container>], jobs: &[Arc<Runner>], topology: &Topology) {
+pub(super) fn log(service: &Service) {
+    let Service {
+        containers,
+        jobs,
+        topology,
+        ..
+    } = service;
     let heading = [
         "listener", "queue", "bound to", "workers", "prefetch", "retry",
     ]
     .map(String::from);
-    let rows = listeners
+    let rows = containers
         .iter()
         .map(|container| row(&container.plan, topology));
     let mut text = table(heading, rows.collect());
@@ -29,7 +33,12 @@ pub(super) fn log(listeners: &[Arc<Container>], jobs: &[Arc<Runner>], topology: 
         ]
     });
     text += &table(["job", "schedule"].map(String::from), rows.collect());
-    tracing::info!("started{text}");
+    let started = service
+        .services
+        .config
+        .settings()
+        .about_broker("started".into());
+    tracing::info!("{started}{text}");
 }
 
 fn row(plan: &Plan, topology: &Topology) -> [String; 6] {

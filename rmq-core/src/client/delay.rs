@@ -60,8 +60,6 @@ impl Client {
         let invalid = |why: &str| Err(SendError::Invalid(why.into()));
         if outgoing.message.raw(Property::Expiration).is_some() {
             return invalid("a ttl would end its delay early; use one or the other");
-        } else if outgoing.reply_by.is_some() {
-            return invalid("a request cannot be delayed");
         } else if !outgoing.mandatory {
             return invalid(
                 "a delayed message is kept until it is routable, so it cannot be allowed to be unroutable",

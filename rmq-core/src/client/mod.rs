@@ -56,7 +56,7 @@ impl Client {
             ));
         };
         let dialer = Arc::new(Dialer::new(endpoints.clone(), &settings).map_err(mistake)?);
-        let name = settings.service_name();
+        let name = settings.on_broker(&settings.service_name());
         let publishing = Connector::new(dialer.clone(), format!("{name} (publish)"));
         Ok(Self {
             publisher: Arc::new(Publisher::new(publishing, topology, &settings)),
@@ -116,8 +116,7 @@ pub(crate) async fn start_broker(
     let started = crate::support::threads::watch()
         .spawn(builder.start())
         .await;
-    let failed = |error: &dyn std::fmt::Display| Error::Io(error.to_string());
-    started
-        .map_err(|error| failed(&error))?
-        .map_err(|error| failed(&error))
+    let started = started.map_err(Into::into);
+    (started.and_then(|started| started.map_err(std::io::Error::other)))
+        .map_err(|error| Error::io("cannot start the embedded broker", error))
 }

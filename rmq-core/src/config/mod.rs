@@ -30,6 +30,7 @@ use placeholder::Expansion;
 use section::Section;
 #[cfg(feature = "tls")]
 pub(crate) use settings::TlsFiles;
+pub(crate) use settings::broker::DEFAULT_BROKER;
 use settings::{Listeners, Reader};
 pub(crate) use settings::{OptionValue, Settings};
 pub(crate) use sources::Sources;
@@ -102,7 +103,7 @@ impl Config {
         let (entries, mut warnings) = sources.read()?;
         let root = Section::root(&entries);
         let mut reader = Reader::new(&root);
-        let settings = Settings::read(&mut reader, sources.broker_url.as_deref());
+        let settings = Settings::read(&mut reader, sources);
         let listeners = Listeners::read(&mut reader);
         warnings.extend(reader.finish()?);
         Ok(Config(Arc::new(Loaded {

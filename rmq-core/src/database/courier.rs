@@ -15,6 +15,7 @@ use super::row::{Row, text};
 use super::statements;
 use super::store::Store;
 use crate::client::{Client, Outgoing, SendError};
+use crate::message::propagated::logged;
 use crate::support::clock::Clock;
 use crate::support::sync::lock;
 use crate::support::text::{LONGEST_ERROR, Printable, shorten};
@@ -169,7 +170,12 @@ impl<'a, DB: Backend> Courier<'a, DB> {
                     failed.insert(destination(row));
                     if self.held.len() < MOST_DESTINATIONS && self.held.insert(destination(row)) {
                         let error = Printable(&error.to_string()).to_string();
-                        tracing::warn!("the outbox holds a message, and will try again: {error}");
+                        let propagate = &self.store.rabbit().client().settings.propagate;
+                        let headers = logged(propagate, &row.outgoing.message);
+                        tracing::warn!(
+                            headers,
+                            "the outbox holds a message, and will try again: {error}"
+                        );
                     }
                 }
             }
@@ -227,7 +233,14 @@ async fn publish(client: &Client, row: &Row, deadline: Instant) -> Result<(), Se
         client.outcome(&receipt).await
     };
     match row.outgoing.to_caller {
-        true => Box::pin(reply::deliver(row.outgoing.clone(), send)).await,
+        true => {
+            Box::pin(reply::deliver(
+                row.outgoing.clone(),
+                &client.settings.propagate,
+                send,
+            ))
+            .await
+        }
         false => send(row.outgoing.clone()).await,
     }
 }

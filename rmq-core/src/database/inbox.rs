@@ -18,6 +18,7 @@ use crate::client::{Outgoing, SendError};
 use crate::handler::{
     Context, Extractor, HandlerError, HandlerResult, Loan, Setup, Transactor, missing,
 };
+use crate::support::text::Caused;
 
 /// The ids that one statement records.
 const MOST_AT_ONCE: usize = 500;
@@ -46,7 +47,7 @@ impl<DB: Backend> Transactor for Database<DB> {
         // In one order, so that two batches cannot each wait for the other.
         let mut ids = Vec::from_iter(ids.iter().map(|id| stored(id)).zip(0..));
         ids.sort();
-        let (mut open, mut are_new) = (Open::begin(&self.0).await?, vec![true; ids.len()]);
+        let (mut open, mut are_new) = (Open::begin(self).await?, vec![true; ids.len()]);
         let mut claimed = 0;
         for some in ids.chunks(MOST_AT_ONCE) {
             claimed += self.claim(&mut open, queue, some).await?;
@@ -56,7 +57,7 @@ impl<DB: Backend> Transactor for Database<DB> {
         } else if claimed < ids.len() {
             // Only one at a time tells which are new.
             drop(open);
-            open = Open::begin(&self.0).await?;
+            open = Open::begin(self).await?;
             for one in ids.chunks(1) {
                 are_new[one[0].1] = self.claim(&mut open, queue, one).await? == 1;
             }
@@ -131,7 +132,7 @@ impl<DB: Backend> Loan for Lent<DB> {
                 return Err("the function returned while something else still had its `Tx`".into());
             }
             // The function has ended it, so a reply needs one of its own.
-            Err(TryRecvError::Closed) if reply.is_some() => Open::begin(&self.database.0).await?,
+            Err(TryRecvError::Closed) if reply.is_some() => Open::begin(&self.database).await?,
             Err(TryRecvError::Closed) => return Ok(()),
         };
         if let Some(reply) = reply {
@@ -140,6 +141,6 @@ impl<DB: Backend> Loan for Lent<DB> {
                 kept => kept?,
             }
         }
-        (open.commit().await).map_err(|error| format!("cannot commit: {error}").into())
+        (open.commit().await).map_err(|error| Caused("cannot commit".into(), error.into()).into())
     }
 }

@@ -15,7 +15,6 @@ mod upkeep;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::Serialize;
 use sqlx::{Pool, Transaction};
 
 pub use backend::Backend;
@@ -26,18 +25,34 @@ pub use tx::Tx;
 
 use crate::client::{Outgoing, SendError};
 use crate::handler::{Context, Extractor, HandlerResult, Setup};
-use crate::message::Message;
+use crate::message::propagated::Sender;
+use crate::message::{HeaderValue, Message, ToMessage};
 use crate::template::{Destination, Sending};
 
 /// The database that was given to [`App::database`](crate::App::database). It is cheap to clone.
 ///
 /// Take it as a parameter, or from [`RunningApp::database`](crate::RunningApp::database) for a web
 /// handler.
-pub struct Database<DB: Backend>(Arc<Store<DB>>);
+pub struct Database<DB: Backend>(Arc<Store<DB>>, Sender);
 
 impl<DB: Backend> Database<DB> {
     pub(crate) fn new(pool: Pool<DB>) -> Self {
-        Self(Arc::new(Store::new(pool)))
+        Self(Arc::new(Store::new(pool)), Sender::default())
+    }
+
+    /// The same database, whose sends get this header if they lack it, as with
+    /// [`RabbitTemplate::with_header`](crate::RabbitTemplate::with_header).
+    #[must_use]
+    pub fn with_header(&self, name: impl Into<String>, value: impl Into<HeaderValue>) -> Self {
+        Self(
+            self.0.clone(),
+            self.1.with_header(name.into(), value.into()),
+        )
+    }
+
+    fn for_this_call(&self) -> Self {
+        let sender = self.1.for_this_call();
+        Self(self.0.clone(), sender.unwrap_or_else(|| self.1.clone()))
     }
 
     /// The pool that it was given.
@@ -47,11 +62,11 @@ impl<DB: Backend> Database<DB> {
 
     /// Begins a transaction that can send. It works while the broker is down.
     pub async fn begin(&self) -> sqlx::Result<Tx<DB>> {
-        Ok(Tx::new(Open::begin(&self.0).await?, None))
+        Ok(Tx::new(Open::begin(self).await?, None))
     }
 
     /// As [`Tx::convert_and_send`], within a transaction that you began on this database.
-    pub fn convert_and_send<'a, T: Serialize + ?Sized, D: Into<Destination>>(
+    pub fn convert_and_send<'a, T: ToMessage + ?Sized, D: Into<Destination>>(
         &'a self,
         transaction: &'a mut Transaction<'_, DB>,
         to: D,
@@ -76,7 +91,7 @@ impl<DB: Backend> Database<DB> {
     fn encode(
         &self,
         to: Destination,
-        value: &(impl Serialize + ?Sized),
+        value: &(impl ToMessage + ?Sized),
     ) -> Result<Outgoing, String> {
         Ok(to.into_outgoing(self.0.rabbit().converters().preferred().encode(value)?))
     }
@@ -89,13 +104,13 @@ impl<DB: Backend> Database<DB> {
         let (store, connection) = (&*self.0, connection.into());
         store
             .rabbit()
-            .sending_to(Writer { store, connection }, outgoing)
+            .sending_to(Writer { store, connection }, &self.1, outgoing)
     }
 }
 
 impl<DB: Backend> Extractor for Database<DB> {
     fn extract(context: &Context<'_>) -> HandlerResult<Self> {
-        Ok(Self::clone(&*context.state::<Self>()?))
+        Ok(context.state::<Self>()?.for_this_call())
     }
 
     fn check(setup: &mut Setup<'_>) {
@@ -110,7 +125,7 @@ impl<DB: Backend> Extractor for Database<DB> {
 
 impl<DB: Backend> Clone for Database<DB> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self(self.0.clone(), self.1.clone())
     }
 }
 

@@ -3,21 +3,19 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde::Serialize;
 use sqlx::{SqlSafeStr, Transaction};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::store::{Store, in_time};
+use super::store::in_time;
 use super::{Backend, Database};
 use crate::client::{Outgoing, SendError};
-use crate::message::Message;
+use crate::message::{Message, ToMessage};
 use crate::template::{Destination, Sending};
 
 /// While the database seems down, a connection is waited for only this long. A pool would wait
@@ -44,7 +42,8 @@ pub(super) struct Open<DB: Backend> {
 }
 
 impl<DB: Backend> Open<DB> {
-    pub(super) async fn begin(store: &Arc<Store<DB>>) -> sqlx::Result<Self> {
+    pub(super) async fn begin(database: &Database<DB>) -> sqlx::Result<Self> {
+        let store = &database.0;
         let connect = async {
             store.prepared.cancelled().await;
             Ok((store.turn_to_write().await, store.pool.acquire().await?))
@@ -71,7 +70,7 @@ impl<DB: Backend> Open<DB> {
         )));
         Ok(Self {
             transaction: in_time(&mut begin).await?,
-            database: Database(store.clone()),
+            database: database.for_this_call(),
             has_sent: false,
             _turn: turn,
         })
@@ -108,7 +107,7 @@ impl<DB: Backend> Tx<DB> {
     /// Sends a value once this has committed, as
     /// [`RabbitTemplate::convert_and_send`](crate::RabbitTemplate::convert_and_send) would now.
     /// `Ok` means that it is in the outbox.
-    pub fn convert_and_send<T: Serialize + ?Sized, D: Into<Destination>>(
+    pub fn convert_and_send<T: ToMessage + ?Sized, D: Into<Destination>>(
         &mut self,
         to: D,
         value: &T,

@@ -1,11 +1,12 @@
 //! The error of a listener or a job.
 
+use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::retry::{Failure, Reason};
-use crate::support::text::{BoxError, error_chain, shorten, unless_panic};
+use crate::support::text::{BoxError, error_chain, shorten, unless_panic, with_sources};
 
 /// Of an error, a failed message keeps no more than this many bytes.
 const LONGEST_ERROR: usize = 4096;
@@ -79,9 +80,14 @@ impl HandlerError {
         self.hopeless.is_some()
     }
 
-    /// The error inside, if it is an `E`.
-    pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
-        self.error.0.as_ref()?.downcast_ref()
+    /// The error inside.
+    pub fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(self.error.0.as_deref()?)
+    }
+
+    /// The first `E` among the error inside and its sources.
+    pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
+        with_sources(self.source()?).find_map(<dyn Error>::downcast_ref)
     }
 
     /// As a span's `error.type`. OpenTelemetry has this word for an error of no known kind.
@@ -107,7 +113,7 @@ impl<E: Into<BoxError>> From<E> for HandlerError {
 /// The error and all its sources.
 impl fmt::Display for HandlerError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = unless_panic(|| self.error.0.as_deref().map(|error| error_chain(error)));
+        let text = unless_panic(|| self.source().map(error_chain));
         match text {
             Ok(text) => f.write_str(&text.unwrap_or_default()),
             Err(panic) => write!(f, "an error whose `Display` {panic}"),

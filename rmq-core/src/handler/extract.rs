@@ -64,7 +64,7 @@ impl Tick {
 ///
 /// ```
 /// use rmq_core::prelude::*;
-/// use rmq_core::{Context, Extractor};
+/// use rmq_core::Context;
 ///
 /// struct Tenant(String);
 ///
@@ -78,8 +78,10 @@ impl Tick {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an extractor",
     label = "rmq cannot supply this parameter",
+    note = "a listener's payload comes first, and only extractors after it",
     note = "take shared values as `State<{Self}>`; the other extractors are `RabbitTemplate`, \
-            `Config`, `Listeners`, `Envelope` and `Ack` for a listener, and `Tick` for a job"
+            `Config`, `Listeners`, `Brokers`, `Envelope`, `Extension` and `Ack` for a listener, \
+            and `Tick` for a job"
 )]
 pub trait Extractor: Sized + Send + 'static {
     /// Makes the value for one call. An error counts as the failure of that call.
@@ -165,7 +167,7 @@ pub(crate) type Review = (Vec<String>, Option<Arc<dyn Transactor>>);
 /// What an [`Extractor`] can check at start-up.
 pub struct Setup<'a> {
     pub(crate) states: &'a States,
-    role: Role,
+    pub(super) role: Role,
     acks: usize,
     /// One for each `Tx` parameter.
     pub(crate) transactors: Vec<Arc<dyn Transactor>>,
@@ -222,7 +224,7 @@ impl<T: Send + Sync + 'static> Extractor for State<T> {
 
 impl Extractor for RabbitTemplate {
     fn extract(context: &Context<'_>) -> HandlerResult<Self> {
-        Ok(context.rabbit().clone())
+        Ok(context.rabbit().for_this_call())
     }
 }
 

@@ -2,16 +2,14 @@
 
 use std::any::Any;
 
-use serde::Serialize;
-
 use super::{HandlerError, HandlerResult};
-use crate::message::{Format, Message};
+use crate::message::{Format, Message, ToMessage};
 
 /// A listener's answer. It goes to the request's `reply_to`, or else to the listener's `send_to`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reply<T>(pub T);
 
-/// What a [`Reply`] can hold: any `Serialize` type, or a [`Message`].
+/// What a [`Reply`] can hold: any `Serialize` type, a `Protobuf`, or a [`Message`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be sent as a reply",
     note = "add `#[derive(serde::Serialize)]` to `{Self}`"
@@ -22,7 +20,7 @@ pub trait ReplyBody: Send + 'static {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Serialize + Send + 'static> ReplyBody for T {
+impl<T: ToMessage + Send + 'static> ReplyBody for T {
     fn into_message(self, request: &Message, format: &Format) -> Result<Message, String> {
         // A caller that sent plain text reads plain text, and would not take the quotes off.
         let asked_in_text = request

@@ -45,6 +45,11 @@ impl States {
         self.0.insert(TypeId::of::<T>(), Arc::new(value));
     }
 
+    /// Adds those of an outer application, where it has none of their type.
+    pub(crate) fn inherit(&mut self, outer: &Self) {
+        self.0 = outer.0.clone().into_iter().chain(self.0.clone()).collect();
+    }
+
     /// The `T` that was given, bare or in an `Arc`.
     pub(crate) fn get<T: Send + Sync + 'static>(&self) -> Option<State<T>> {
         match self.0.get(&TypeId::of::<T>()) {

@@ -12,15 +12,15 @@ use super::Service;
 use crate::config::duration;
 use crate::listener::{Container, ListenerStatus};
 
-pub(super) fn routes(service: Arc<Service>) -> Router {
+pub(super) fn routes(services: Arc<[Service]>) -> Router {
     Router::new()
         .route("/health/live", get(live))
         .route("/health/ready", get(ready))
-        .with_state(service)
+        .with_state(services)
 }
 
-async fn live(State(service): State<Arc<Service>>) -> (StatusCode, Json<Value>) {
-    match service.failure.get() {
+async fn live(State(services): State<Arc<[Service]>>) -> (StatusCode, Json<Value>) {
+    match services[0].failure.get() {
         None => (StatusCode::OK, Json(json!({ "live": true }))),
         Some(why) => (
             StatusCode::SERVICE_UNAVAILABLE,
@@ -29,14 +29,23 @@ async fn live(State(service): State<Arc<Service>>) -> (StatusCode, Json<Value>) 
     }
 }
 
-async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, Json<Value>) {
-    let problems = problems(&service);
+async fn ready(State(services): State<Arc<[Service]>>) -> (StatusCode, Json<Value>) {
+    let mut problems = Vec::from_iter(services.iter().flat_map(problems));
+    problems.dedup();
     let status = match problems.is_empty() {
         true => StatusCode::OK,
         false => StatusCode::SERVICE_UNAVAILABLE,
     };
     let mut body = json!({ "ready": problems.is_empty(), "problems": problems });
-    // The same process may serve an API, or the console that is to resume a listener.
+    let warnings = Vec::from_iter(services.iter().flat_map(warnings));
+    if !warnings.is_empty() {
+        body["warnings"] = warnings.into();
+    }
+    (status, Json(body))
+}
+
+/// These leave it ready: the process may serve an API, or the console that is to resume a listener.
+fn warnings(service: &Service) -> Vec<String> {
     let warning = |container: &Arc<Container>| {
         let (plan, status) = (&container.plan, container.control.status());
         let is_paused = plan.auto_start && !container.control.should_run();
@@ -59,10 +68,7 @@ async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, Json<Value>)
         };
         warnings.extend((backlog.held > 0).then(held));
     }
-    if !warnings.is_empty() {
-        body["warnings"] = warnings.into();
-    }
-    (status, Json(body))
+    about_broker(service, warnings)
 }
 
 /// Every reason why the application is not ready.
@@ -95,5 +101,13 @@ pub(super) fn problems(service: &Service) -> Vec<String> {
             ));
         }
     }
-    problems
+    about_broker(service, problems)
+}
+
+fn about_broker(service: &Service, texts: Vec<String>) -> Vec<String> {
+    let settings = service.services.config.settings();
+    texts
+        .into_iter()
+        .map(|text| settings.about_broker(text))
+        .collect()
 }

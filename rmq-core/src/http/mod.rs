@@ -14,8 +14,6 @@ mod health;
 mod metrics;
 mod server;
 
-use std::sync::Arc;
-
 use axum::Router;
 
 pub use access::Access;
@@ -24,9 +22,9 @@ pub(crate) use server::Server;
 
 use crate::service::Service;
 
-pub(crate) fn router(service: Service, access: Access) -> Router {
-    let service = Arc::new(service);
-    health::routes(service.clone())
+/// `services` has one for each broker, the default one first.
+pub(crate) fn router(services: &[Service], access: Access) -> Router {
+    health::routes(services.into())
         .merge(metrics::routes())
-        .merge(console::routes(service, access))
+        .merge(console::routes(services, access))
 }

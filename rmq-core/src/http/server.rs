@@ -32,8 +32,8 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub(crate) async fn start(address: SocketAddr, service: Service) -> Result<Self, Error> {
-        let token = &service.services.config.settings().http_token;
+    pub(crate) async fn start(address: SocketAddr, services: &[Service]) -> Result<Self, Error> {
+        let token = &services[0].services.config.settings().http_token;
         let is_loopback = address.ip().to_canonical().is_loopback();
         let has_console = token.is_some() || is_loopback;
         let access = match token {
@@ -45,7 +45,7 @@ impl Server {
             }
             None => Access::nobody(),
         };
-        let unbound = |error| Error::Io(format!("cannot listen on {address} (rmq.http): {error}"));
+        let unbound = |error| Error::io(format!("cannot listen on {address} (rmq.http)"), error);
         // On a thread of rmq's, so that health is answered while users' code blocks all of its own.
         let runtime = threads::watch();
         let bound = runtime.spawn(TcpListener::bind(address)).await;
@@ -54,7 +54,7 @@ impl Server {
         let home = get(async || Redirect::temporary("console"));
         let mut task = JoinSet::new();
         task.spawn_on(
-            serve(listener, super::router(service, access).route("/", home)),
+            serve(listener, super::router(services, access).route("/", home)),
             runtime,
         );
         Ok(Self {

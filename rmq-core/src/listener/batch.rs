@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use tokio::sync::{mpsc, oneshot};
 use tracing::{Instrument, Span};
 
-use super::call::{self, finish, intercepted, invoke};
+use super::call::{self, finish, has_interceptors, intercepted, invoke};
 use super::container::Container;
 use super::dispatch::{Call, Dispatcher};
 use super::inbox;
@@ -20,8 +20,8 @@ pub(super) async fn handle(container: &Arc<Container>, call: &Call) {
     let span = |envelope| call::span(container, envelope);
     let spans: Vec<Span> = call.envelopes.iter().map(span).collect();
     let batch = Batch { container, call };
-    let results = match container.services.interceptors.is_empty() {
-        true if container.plan.routes[0].type_ids.is_empty() => batch.call(&call.envelopes).await,
+    let results = match has_interceptors(container) {
+        false if container.plan.routes[0].type_ids.is_empty() => batch.call(&call.envelopes).await,
         _ => batch.intercepted(&spans).await,
     };
     for ((id, span), result) in call.ids.iter().zip(spans).zip(results) {
@@ -41,10 +41,9 @@ impl Batch<'_> {
         let (arrive, mut arrivals) = mpsc::unbounded_channel();
         let chains = join_all(all.iter().enumerate().map(|(index, envelope)| {
             let arrive = arrive.clone();
-            intercepted(container, envelope, async move {
-                container.plan.route(envelope.message())?;
+            intercepted(container, envelope, move |_, passed| async move {
                 let (sender, result) = oneshot::channel();
-                let _ = arrive.send((index, sender));
+                let _ = arrive.send((index, passed, sender));
                 drop(arrive);
                 result.await.map_err(HandlerError::new)?
             })
@@ -57,9 +56,12 @@ impl Batch<'_> {
                 let mut arrived = vec![first];
                 let rest = async { while arrivals.recv_many(&mut arrived, all.len()).await > 0 {} };
                 let _ = tokio::time::timeout(container.plan.rules.batch_wait, rest).await;
-                arrived.sort_by_key(|(index, _)| *index);
-                let envelopes: Vec<_> = arrived.iter().map(|(i, _)| all[*i].clone()).collect();
-                for ((_, sender), result) in arrived.into_iter().zip(self.call(&envelopes).await) {
+                arrived.sort_by_key(|(index, ..)| *index);
+                let (envelopes, senders): (Vec<_>, Vec<_>) = arrived
+                    .into_iter()
+                    .map(|(_, passed, sender)| (passed, sender))
+                    .unzip();
+                for (sender, result) in senders.into_iter().zip(self.call(&envelopes).await) {
                     let _ = sender.send(result);
                 }
             }

@@ -1,11 +1,12 @@
 //! A listener as it was written, by `#[listener]` or by hand.
 
 use std::any::type_name;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::config::options::{Written, exact};
-use crate::handler::{Callable, Extractor, ListenerFn, Origin, Output};
-use crate::message::{HeaderValue, Payload, type_id};
+use crate::handler::{Callable, Extractor, Interceptor, ListenerFn, Origin, Output};
+use crate::message::{HeaderValue, Payload};
 
 /// What `#[listener]` says, said at run time. Each method is the option of the same name.
 ///
@@ -29,6 +30,7 @@ pub struct Listener {
     pub(super) keys: Vec<String>,
     pub(super) headers: Vec<(String, HeaderValue)>,
     pub(super) type_ids: Vec<String>,
+    pub(super) interceptors: Vec<Arc<dyn Interceptor>>,
 }
 
 macro_rules! setters {
@@ -66,9 +68,9 @@ impl Listener {
     }
 
     #[track_caller]
-    pub(crate) fn of<P>(path: &str, callable: Callable, takes_batches: bool) -> Self {
-        let (options, keys, headers, type_ids) = Default::default();
-        let (origin, payload_type_id) = (Origin::here(path), type_id::of::<P>());
+    pub(crate) fn of<P: Payload>(path: &str, callable: Callable, takes_batches: bool) -> Self {
+        let (options, keys, headers, type_ids, interceptors) = Default::default();
+        let (origin, payload_type_id) = (Origin::here(path), P::stated_type_id());
         Self {
             origin,
             callable,
@@ -78,6 +80,7 @@ impl Listener {
             keys,
             headers,
             type_ids,
+            interceptors,
         }
     }
 
@@ -102,6 +105,12 @@ impl Listener {
     /// Adds a type of message that this function takes, among those on a shared queue.
     pub fn type_id(mut self, type_id: impl ToString) -> Self {
         self.type_ids.push(type_id.to_string());
+        self
+    }
+
+    /// Adds code around this function alone, inside the application's. The first is the outermost.
+    pub fn interceptor(mut self, interceptor: impl Interceptor) -> Self {
+        self.interceptors.push(Arc::new(interceptor));
         self
     }
 

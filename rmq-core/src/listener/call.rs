@@ -15,9 +15,11 @@ use super::container::Container;
 use super::dispatch::{Call, Id};
 use super::plan::Route;
 use super::{batch, inbox, report, settle};
+use crate::client::Outgoing;
 use crate::config::duration;
 use crate::handler::{Ack, Context, HandlerError, HandlerResult, Next, caught};
-use crate::message::{Envelope, Message};
+use crate::message::Envelope;
+use crate::message::propagated::Propagated;
 use crate::telemetry::spans;
 
 /// A function that never awaits would keep its thread from sending the acks that it has earned.
@@ -59,9 +61,9 @@ pub(super) async fn work(container: Arc<Container>, first: Call) {
 /// Gives the message if it was simply handled, which the dispatcher has then yet to be told.
 async fn handle(container: &Arc<Container>, call: &Call) -> Option<Id> {
     let (id, envelope, mut reply) = (call.ids[0], &call.envelopes[0], None);
-    let listener = async {
-        let route = container.plan.route(envelope.message())?;
-        reply = invoke(container, call, route, slice::from_ref(envelope), None).await?;
+    let slot = &mut reply;
+    let listener = |route, passed| async move {
+        *slot = invoke(container, call, route, slice::from_ref(&passed), None).await?;
         Ok(())
     };
     match (intercepted(container, envelope, listener).await, reply) {
@@ -88,17 +90,17 @@ async fn handle(container: &Arc<Container>, call: &Call) -> Option<Id> {
 /// function then fails; otherwise the function's error goes before the `Ack`'s.
 async fn handle_manual(container: Arc<Container>, call: Call, returned: oneshot::Sender<()>) {
     let (id, envelope, mut acked) = (call.ids[0], &call.envelopes[0], false);
-    let listener = async {
-        let route = container.plan.route(envelope.message())?;
-        let (ack, verdict) = Ack::new(container.unsettled.enter());
-        let mut invoked = pin!(invoke(&container, &call, route, &call.envelopes, Some(ack)));
+    let (container, call, has_acked) = (&container, &call, &mut acked);
+    let listener = |route, passed| async move {
+        let ((ack, verdict), passed) = (Ack::new(container.unsettled.enter()), [passed]);
+        let mut invoked = pin!(invoke(container, call, route, &passed, Some(ack)));
         let mut verdict = pin!(verdict);
         let (result, early) = tokio::select! {
             result = &mut invoked => (result, (&mut verdict).now_or_never()),
             early = &mut verdict => {
                 if early.is_ok() {
-                    acked = true;
-                    finish(&container, id, Ok(()));
+                    *has_acked = true;
+                    finish(container, id, Ok(()));
                 }
                 (invoked.await, Some(early))
             }
@@ -107,7 +109,7 @@ async fn handle_manual(container: Arc<Container>, call: Call, returned: oneshot:
         match (result, early) {
             (Err(error), Some(Ok(()))) => {
                 let went = format_args!("it had been acked already");
-                report::failed(&container, envelope, &error.into_failure(), went);
+                report::failed(container, envelope, &error.into_failure(), went);
                 Ok(())
             }
             (Err(error), _) => Err(error),
@@ -124,9 +126,9 @@ async fn handle_manual(container: Arc<Container>, call: Call, returned: oneshot:
             }
         }
     };
-    let result = intercepted(&container, envelope, listener).await;
+    let result = intercepted(container, envelope, listener).await;
     if !acked {
-        finish(&container, id, result);
+        finish(container, id, result);
     }
 }
 
@@ -148,21 +150,35 @@ pub(super) fn span(container: &Container, envelope: &Envelope) -> Span {
     spans::delivery(queue, key, envelope.attempt(), envelope.message())
 }
 
-pub(super) async fn intercepted(
-    container: &Container,
+/// The application's interceptors come before the choice of a function, and its own after that.
+pub(super) async fn intercepted<'a, F: Future<Output = HandlerResult> + Send + 'a>(
+    container: &'a Container,
     envelope: &Envelope,
-    listener: impl Future<Output = HandlerResult> + Send,
+    listener: impl FnOnce(&'a Route, Envelope) -> F + Send + 'a,
 ) -> HandlerResult {
-    let chain = &container.services.interceptors[..];
-    if chain.is_empty() {
-        return listener.await;
+    let Container { plan, services, .. } = container;
+    if !has_interceptors(container) {
+        return listener(plan.route(envelope.message())?, envelope.clone()).await;
     }
-    let next = Next {
-        chain,
-        envelope,
-        listener: listener.boxed(),
+    let routed = |passed: Envelope| async {
+        let route = plan.route(passed.message())?;
+        (Next::new(&route.interceptors, passed, |passed| {
+            listener(route, passed)
+        })
+        .run())
+        .await
     };
-    caught(next.run()).await
+    let next = Next::new(&services.interceptors, envelope.clone(), routed);
+    Box::pin(propagated(container, slice::from_ref(envelope)).during(caught(next.run()))).await
+}
+
+pub(super) fn has_interceptors(container: &Container) -> bool {
+    let mut routes = container.plan.routes.iter();
+    !container.services.interceptors.is_empty() || routes.any(|r| !r.interceptors.is_empty())
+}
+
+pub(super) fn propagated(container: &Container, envelopes: &[Envelope]) -> Propagated {
+    Propagated::of(&container.services.config.settings().propagate, envelopes)
 }
 
 /// Decodes, extracts and calls, until the listener's timeout or the broker's. Gives any reply.
@@ -172,7 +188,11 @@ pub(super) async fn invoke(
     route: &Route,
     envelopes: &[Envelope],
     ack: Option<Ack>,
-) -> HandlerResult<Option<Message>> {
+) -> HandlerResult<Option<Outgoing>> {
+    let (request, headers) = (
+        call.envelopes[0].message(),
+        propagated(container, envelopes),
+    );
     let timed_out = async {
         let Some(limit) = container.plan.timeout else {
             return std::future::pending().await;
@@ -180,7 +200,7 @@ pub(super) async fn invoke(
         tokio::time::sleep(limit).await;
         format!("timed out after {}", duration::format(limit))
     };
-    caught(async {
+    let called = pin!(caught(async {
         let function = match &route.transactor {
             None => (route.callable).start(&Context::of_messages(
                 &container.services,
@@ -188,7 +208,7 @@ pub(super) async fn invoke(
                 ack,
             ))?,
             Some(transactor) => {
-                let called = inbox::call(container, route, &**transactor, envelopes);
+                let called = inbox::call(container, route, &**transactor, envelopes, request);
                 called.map(|result| result.map(|()| None)).boxed()
             }
         };
@@ -200,8 +220,9 @@ pub(super) async fn invoke(
                 Err(HandlerError::new("the call outlasted the broker's consumer timeout"))
             }
         }
-    })
-    .await
+    }));
+    let reply = headers.clone().during(called).await?;
+    (reply.map(|reply| route.address(request, headers.fill(reply)))).transpose()
 }
 
 async fn overtaken(container: &Arc<Container>, call: usize) {

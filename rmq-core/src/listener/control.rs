@@ -140,6 +140,10 @@ impl Listeners {
         )
     }
 
+    pub(crate) fn of_all<'a>(each: impl Iterator<Item = &'a Self>) -> Self {
+        Self(each.flat_map(|some| some.0.iter().cloned()).collect())
+    }
+
     /// The id of every listener.
     pub fn ids(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|control| control.id.as_str())

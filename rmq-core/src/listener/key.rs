@@ -80,8 +80,14 @@ impl Key {
             Self::Routing => Some(envelope.routing_key().into()),
             Self::Header(name) => envelope.header(name).map(|header| header.to_json()),
             Self::Pointer(pointer) => {
-                let body = unless_panic(|| converters.decode::<Value>(envelope.message()));
-                let mut body = body.flatten().map_err(|why| format!(": {why}"))?;
+                let tree = || {
+                    converters
+                        .tree(envelope.message())
+                        .map_err(|e| e.to_string())
+                };
+                let mut body = unless_panic(tree)
+                    .flatten()
+                    .map_err(|why| format!(": {why}"))?;
                 body.pointer_mut(pointer).map(Value::take)
             }
         };

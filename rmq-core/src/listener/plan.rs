@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::dispatch::{Order, Rules, Traits};
 use super::key::Key;
 use crate::client::Outgoing;
-use crate::handler::{Callable, HandlerError, HandlerResult, Origin, Transactor};
+use crate::handler::{Callable, HandlerError, HandlerResult, Interceptor, Origin, Transactor};
 use crate::message::Message;
 use crate::retry::{DeliveryLimit, Reason};
 use crate::template::{Destination, reply};
@@ -39,8 +39,17 @@ pub(crate) struct Route {
     /// Empty for the function that takes whatever no other does.
     pub(crate) type_ids: Vec<String>,
     pub(crate) send_to: Option<Destination>,
+    pub(crate) interceptors: Vec<Arc<dyn Interceptor>>,
     /// The database of its `Tx`.
     pub(crate) transactor: Option<Arc<dyn Transactor>>,
+}
+
+impl Route {
+    pub(super) fn address(&self, request: &Message, reply: Message) -> HandlerResult<Outgoing> {
+        let why = "its reply has nowhere to go: no reply_to, and the listener has no `send_to`";
+        reply::address(request, self.send_to.as_ref(), reply)
+            .ok_or_else(|| HandlerError::fatal(why))
+    }
 }
 
 impl Plan {
@@ -147,12 +156,6 @@ impl Plan {
     /// Its queue, with all that the rest of the application states of it.
     fn queue_in<'a>(&'a self, topology: &'a Topology) -> &'a Queue {
         topology.queue(&self.queue.name).unwrap_or(&self.queue)
-    }
-
-    pub(super) fn address(&self, request: &Message, reply: Message) -> HandlerResult<Outgoing> {
-        let why = "its reply has nowhere to go: no reply_to, and the listener has no `send_to`";
-        let send_to = self.route(request)?.send_to.as_ref();
-        reply::address(request, send_to, reply).ok_or_else(|| HandlerError::fatal(why))
     }
 
     /// The function that takes this message.

@@ -1,5 +1,7 @@
 //! Turns listeners as written into plans, one for each queue, and finds every mistake in them.
 
+use std::sync::Arc;
+
 use super::Listener;
 use super::key::{self, Key};
 use super::plan::{Plan, Route};
@@ -41,11 +43,13 @@ struct Member {
     options: Options,
 }
 
-/// Plans every listener, adding to `mistakes` all that is wrong with them.
+/// Plans every listener, adding to `mistakes` all that is wrong with them, and to `ids` what the
+/// configuration may call them.
 pub(crate) fn plan_all(
     listeners: Vec<Listener>,
     config: &Config,
     states: &States,
+    ids: &mut Vec<String>,
     mistakes: &mut Vec<String>,
 ) -> Vec<Plan> {
     let mut groups: Vec<Vec<Member>> = Vec::new();
@@ -60,15 +64,7 @@ pub(crate) fn plan_all(
             None => groups.push(vec![member]),
         }
     }
-    let ids: Vec<&str> = groups
-        .iter()
-        .flatten()
-        .map(|member| member.id.as_str())
-        .collect();
-    mistakes.extend(config.listeners().unknown_ids(&ids, false));
-    for warning in config.listeners().unknown_ids(&ids, true) {
-        tracing::warn!("{warning}");
-    }
+    ids.extend(groups.iter().flatten().map(|member| member.id.clone()));
 
     let mut plans = Vec::new();
     for mut group in groups {
@@ -257,6 +253,10 @@ fn plan(group: &mut [Member], o: &mut Options, config: &Config, states: &States)
     if dedupe_by.flatten().is_some() && plan.routes.iter().all(|route| route.transactor.is_none()) {
         o.mistake("`dedupe_by` needs a function that takes a `Tx`");
     }
+    let replies_in_tx = |route: &Route| route.transactor.is_some() && route.callable.replies;
+    if config.settings().broker.is_some() && plan.routes.iter().any(replies_in_tx) {
+        o.mistake("a `Tx` sends to the default broker, so on another it cannot go with a `Reply`");
+    }
     if private && !plan.declare {
         o.mistake("a private queue must be declared; name a `queue` instead");
     }
@@ -300,6 +300,7 @@ fn routes(group: &mut [Member], role: Role, states: &States) -> Vec<Route> {
             origin,
             callable,
             payload_type_id,
+            interceptors,
             ..
         } = listener.clone();
         if let Some((route, _)) = routes
@@ -307,6 +308,12 @@ fn routes(group: &mut [Member], role: Role, states: &States) -> Vec<Route> {
             .find(|(route, _)| route.callable.is(&callable))
         {
             route.type_ids.append(type_ids);
+            let is_same = |(a, b)| Arc::ptr_eq(a, b);
+            if route.interceptors.is_empty() {
+                route.interceptors = interceptors;
+            } else if !route.interceptors.iter().zip(&interceptors).all(is_same) {
+                options.mistake("`interceptor` is given twice for one queue; state it once");
+            }
             continue;
         }
         let default = options.flag("default_handler").unwrap_or(false);
@@ -346,6 +353,7 @@ fn routes(group: &mut [Member], role: Role, states: &States) -> Vec<Route> {
                 callable,
                 type_ids: type_ids.clone(),
                 send_to,
+                interceptors,
                 transactor,
             },
             default,

@@ -6,6 +6,7 @@ use super::container::Container;
 use super::dispatch::Notice;
 use crate::config::duration;
 use crate::message::Envelope;
+use crate::message::propagated::logged;
 use crate::retry::{Failure, Outage};
 use crate::support::text::{LONGEST_ERROR, Printable, shorten};
 
@@ -67,6 +68,7 @@ pub(super) fn notice(container: &Container, notice: Notice) {
             tracing::warn!(
                 queue,
                 message_id,
+                headers = headers(container, &envelope),
                 "a call of {listener} is stuck: it has run for {ran}"
             );
             meters.stuck.increment(1);
@@ -89,8 +91,16 @@ pub(super) fn failed(
         (envelope.queue(), envelope.message_id(), envelope.attempt());
     let (listener, error) = (&container.plan.id, shorten(&failure.error, LONGEST_ERROR));
     let text = format_args!("{listener} failed: {}; {went}", Printable(&error));
+    let headers = headers(container, envelope);
     match failure.spared {
-        true => tracing::debug!(queue, message_id, attempt, "{text}"),
-        false => tracing::warn!(queue, message_id, attempt, "{text}"),
+        true => tracing::debug!(queue, message_id, attempt, headers, "{text}"),
+        false => tracing::warn!(queue, message_id, attempt, headers, "{text}"),
     }
+}
+
+pub(super) fn headers(container: &Container, envelope: &Envelope) -> Option<String> {
+    logged(
+        &container.services.config.settings().propagate,
+        envelope.message(),
+    )
 }

@@ -6,18 +6,18 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use tracing::Span;
 
-use super::call::finish;
+use super::call::{finish, propagated};
 use super::container::Container;
 use super::dispatch::{Copy, Id, SubscriptionId};
 use super::report;
 use crate::amqp::FRAME_MAX;
-use crate::client::SendError;
+use crate::client::{Outgoing, SendError};
 use crate::config::duration;
 use crate::handler::{HandlerError, HandlerResult, caught};
 use crate::message::{Envelope, Message, names};
 use crate::retry::{Failure, Fate, Placement, waiting_caller};
 use crate::support::backoff::Backoff;
-use crate::support::text::{LONGEST_ERROR, shorten};
+use crate::support::text::{Caused, LONGEST_ERROR, shorten};
 use crate::telemetry::spans;
 use crate::template::reply;
 
@@ -48,7 +48,7 @@ pub(super) async fn reply(
     id: Id,
     subscription: SubscriptionId,
     envelope: Envelope,
-    reply: Message,
+    reply: Outgoing,
 ) {
     let request = Original {
         container: &container,
@@ -144,21 +144,17 @@ impl Original<'_> {
     }
 
     /// Sends the function's reply. `None` leaves the request to the broker.
-    async fn reply(&self, reply: Message) -> Option<HandlerResult> {
-        let Container { plan, services, .. } = self.container;
-        let request = self.envelope.message();
-        let outgoing = match plan.address(request, reply) {
-            Ok(outgoing) => outgoing,
-            Err(error) => return Some(Err(error)),
-        };
+    async fn reply(&self, reply: Outgoing) -> Option<HandlerResult> {
+        let rabbit = &self.container.services.rabbit;
+        let propagate = &rabbit.client().settings.propagate;
         let send = || async {
-            let sent = reply::deliver(outgoing.clone(), |each| services.rabbit.reply(each));
+            let sent = reply::deliver(reply.clone(), propagate, |each| rabbit.reply(each));
             match caught(sent.map(Ok)).await {
                 Ok(Err(outage)) if outage.is_outage() => Err(outage),
                 Ok(Err(invalid @ SendError::Invalid(_))) => Ok(Err(HandlerError::fatal(invalid))),
-                Ok(Err(error)) => Ok(Err(HandlerError::new(format!(
-                    "cannot send the reply: {error}"
-                )))),
+                Ok(Err(error)) => Ok(Err(
+                    Caused("cannot send the reply".into(), error.into()).into()
+                )),
                 Ok(Ok(())) => Ok(Ok(())),
                 Err(panic) => Ok(Err(panic)),
             }
@@ -173,6 +169,7 @@ impl Original<'_> {
         }
         let error = shorten(&failure.error, LONGEST_ERROR);
         let error = Message::bytes([]).with_header(names::REMOTE_ERROR, error);
+        let error = propagated(self.container, std::slice::from_ref(self.envelope)).fill(error);
         if let Some(outgoing) = reply::address(self.envelope.message(), None, error) {
             let publisher = &self.container.services.rabbit.client().publisher;
             // If this fails, the caller's timeout tells it instead.
@@ -200,6 +197,7 @@ impl Original<'_> {
                     tracing::error!(
                         queue,
                         message_id,
+                        headers = report::headers(self.container, self.envelope),
                         "holding a message until {what} is sent: {why}"
                     );
                     logged = why;

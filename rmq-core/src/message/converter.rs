@@ -1,6 +1,6 @@
 //! Converts between Rust values and message bodies: JSON, or a format that a user adds.
 
-use std::any::{Any, TypeId};
+use std::any::{Any, TypeId, type_name};
 use std::cell::Cell;
 use std::sync::Arc;
 
@@ -9,33 +9,31 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Message, finite, mismatch, names, type_id};
-use crate::support::text::{BoxError, error_chain};
+use super::erased::Erased;
+use super::{Message, Payload, ToMessage, finite, mismatch};
+use crate::support::text::{BoxError, Caused, error_chain};
 
 const LARGEST_COPIED: usize = 16 << 10;
 
 /// A body format other than JSON. Add one with [`App::converter`](crate::App::converter).
 ///
-/// A converter deals in [`serde_json::Value`], and rmq does the rest with serde.
-///
 /// ```
 /// use rmq_core::{BoxError, Converter};
-/// use serde_json::Value;
+/// use serde::{Serialize, de::DeserializeOwned};
 ///
-/// /// A list of words as `a,b,c`.
-/// struct Csv;
+/// struct Toml;
 ///
-/// impl Converter for Csv {
+/// impl Converter for Toml {
 ///     fn content_type(&self) -> &str {
-///         "text/csv"
+///         "application/toml"
 ///     }
 ///
-///     fn encode(&self, value: Value) -> Result<Vec<u8>, BoxError> {
-///         Ok(serde_json::from_value::<Vec<String>>(value)?.join(",").into_bytes())
+///     fn encode<T: Serialize>(&self, value: &T) -> Result<Vec<u8>, BoxError> {
+///         Ok(toml::to_string(value)?.into())
 ///     }
 ///
-///     fn decode(&self, body: &[u8]) -> Result<Value, BoxError> {
-///         Ok(str::from_utf8(body)?.split(',').collect())
+///     fn decode<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, BoxError> {
+///         Ok(toml::from_slice(body)?)
 ///     }
 /// }
 /// ```
@@ -44,28 +42,23 @@ pub trait Converter: Send + Sync + 'static {
     fn content_type(&self) -> &str;
 
     /// Writes a value as a body.
-    fn encode(&self, value: Value) -> Result<Vec<u8>, BoxError>;
+    fn encode<T: Serialize>(&self, value: &T) -> Result<Vec<u8>, BoxError>;
 
     /// Reads a body, already decompressed.
-    fn decode(&self, body: &[u8]) -> Result<Value, BoxError>;
+    fn decode<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, BoxError>;
 }
 
 /// The format of one message: a converter's, or JSON.
 #[derive(Clone, Default)]
-pub struct Format(Option<Arc<dyn Converter>>);
+pub struct Format(Option<Arc<dyn Erased>>);
 
 impl Format {
-    pub(crate) fn encode<T: Serialize + ?Sized>(&self, value: &T) -> Result<Message, String> {
-        let message = self
-            .write(value)
-            .map_err(|error| format!("the value cannot be serialised: {}", error_chain(&*error)))?;
-        Ok(match type_id::of::<T>() {
-            Some(id) => message.with_header(names::TYPE_ID, id),
-            None => message,
-        })
+    pub(crate) fn encode(&self, value: &(impl ToMessage + ?Sized)) -> Result<Message, String> {
+        (value.to_message(self))
+            .map_err(|error| format!("the value cannot be serialised: {}", error_chain(&*error)))
     }
 
-    fn write<T: Serialize + ?Sized>(&self, value: &T) -> Result<Message, BoxError> {
+    pub(super) fn write<T: Serialize + ?Sized>(&self, value: &T) -> Result<Message, BoxError> {
         Ok(match &self.0 {
             None => {
                 // A small body then takes one allocation, of its own size.
@@ -80,18 +73,17 @@ impl Format {
                 SCRATCH.set(json);
                 Message::json(body)
             }
-            Some(custom) => {
-                let tree = serde_json::to_value(value)?;
-                finite::check(value)?;
-                Message::bytes(custom.encode(tree)?).with_content_type(custom.content_type())
-            }
+            Some(custom) => Message::bytes(custom.write(&value)?).with_content_type(custom.label()),
         })
     }
 
-    fn read<T: DeserializeOwned + 'static>(&self, message: &Message) -> Result<T, BoxError> {
+    pub(super) fn read<T: DeserializeOwned + 'static>(
+        &self,
+        message: &Message,
+    ) -> Result<T, BoxError> {
         let body = message.unpacked()?;
         if let Some(custom) = &self.0 {
-            return Ok(serde_json::from_value(custom.decode(&body)?)?);
+            return custom.read(&body);
         }
         let text = message.text_of(&body);
         let text = text.map_err(|why| mismatch::of_bytes(why, &body, media_type(message)))?;
@@ -110,11 +102,16 @@ impl Format {
 
 /// The converters that a template or an application knows.
 #[derive(Clone, Default)]
-pub(crate) struct Converters(Vec<Arc<dyn Converter>>);
+pub(crate) struct Converters(Vec<Arc<dyn Erased>>);
 
 impl Converters {
     pub(crate) fn add(&mut self, converter: impl Converter) {
         self.0.push(Arc::new(converter));
+    }
+
+    /// Adds those of an outer application, before its own.
+    pub(crate) fn inherit(&mut self, outer: &Self) {
+        self.0.splice(..0, outer.0.iter().cloned());
     }
 
     /// The format that new messages are written in: the last one added.
@@ -124,52 +121,34 @@ impl Converters {
 
     /// The format of `message`. What no converter claims is read as JSON, whatever its label.
     pub(crate) fn of(&self, message: &Message) -> Format {
-        let claims = |c: &&Arc<dyn Converter>| {
-            without_parameters(c.content_type()).eq_ignore_ascii_case(media_type(message))
+        let claims = |c: &&Arc<dyn Erased>| {
+            without_parameters(c.label()).eq_ignore_ascii_case(media_type(message))
         };
         Format(self.0.iter().rfind(claims).cloned())
     }
 
-    pub(crate) fn decode<P: Payload>(&self, message: &Message) -> Result<P, String> {
-        P::decode(message, &self.of(message))
+    pub(crate) fn decode<P: Payload>(&self, message: &Message) -> Result<P, Caused> {
+        P::decode(message, &self.of(message)).map_err(|error| {
+            Caused(
+                format!("cannot decode the body as {}", type_name::<P>()),
+                error,
+            )
+        })
+    }
+
+    /// The body as JSON, even if its format has bytes, or keys that are not text.
+    pub(crate) fn tree(&self, message: &Message) -> Result<Value, BoxError> {
+        Ok(match self.of(message).0 {
+            None => self.decode(message)?,
+            Some(_) => serde_json::to_value(self.decode::<serde_value::Value>(message)?)?,
+        })
     }
 }
 
-fn media_type(message: &Message) -> &str {
+pub(super) fn media_type(message: &Message) -> &str {
     without_parameters(message.content_type().unwrap_or_default())
 }
 
 fn without_parameters(content_type: &str) -> &str {
     content_type.split(';').next().unwrap_or_default().trim()
-}
-
-/// What a message can be received as: any `DeserializeOwned` type, or [`Message`] itself.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be the payload of a message",
-    label = "a listener's first parameter is its payload",
-    note = "add `#[derive(serde::Deserialize)]` to `{Self}`, or take a `Message` for the raw bytes"
-)]
-pub trait Payload: Sized + Send + 'static {
-    #[doc(hidden)]
-    fn decode(message: &Message, format: &Format) -> Result<Self, String>;
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: DeserializeOwned + Send + 'static> Payload for T {
-    fn decode(message: &Message, format: &Format) -> Result<Self, String> {
-        format.read(message).map_err(|error| {
-            let target = std::any::type_name::<T>();
-            format!(
-                "cannot decode the body as {target}: {}",
-                error_chain(&*error)
-            )
-        })
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl Payload for Message {
-    fn decode(message: &Message, _: &Format) -> Result<Self, String> {
-        Ok(message.clone())
-    }
 }

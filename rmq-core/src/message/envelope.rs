@@ -1,5 +1,6 @@
 //! Everything about a delivery besides its decoded payload.
 
+use std::any::Any;
 use std::hash::Hasher;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -22,7 +23,7 @@ pub struct Envelope {
     pub(crate) first_failed: Option<Time>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Delivered {
     message: Message,
     queue: Arc<str>,
@@ -32,6 +33,7 @@ struct Delivered {
     /// It came in a Spring batch.
     is_part: bool,
     fingerprint: OnceLock<Fingerprint>,
+    extensions: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Envelope {
@@ -64,6 +66,7 @@ impl Envelope {
                 route,
                 is_part: false,
                 fingerprint: OnceLock::new(),
+                extensions: Vec::new(),
             }),
         }
     }
@@ -84,6 +87,7 @@ impl Envelope {
                 redelivered: whole.redelivered,
                 is_part: true,
                 fingerprint: OnceLock::new(),
+                extensions: Vec::new(),
             }),
             ..*self
         };
@@ -158,6 +162,23 @@ impl Envelope {
     /// The body and all the properties.
     pub fn message(&self) -> &Message {
         &self.delivered.message
+    }
+
+    /// The value of this type that an interceptor last gave to
+    /// [`Next::with_extension`](crate::Next::with_extension).
+    pub fn extension<T: 'static>(&self) -> Option<&T> {
+        let mut latest_first = self.delivered.extensions.iter().rev();
+        latest_first.find_map(|value| value.downcast_ref())
+    }
+
+    pub(crate) fn with_extension(mut self, value: impl Any + Send + Sync) -> Self {
+        (Arc::make_mut(&mut self.delivered).extensions).push(Arc::new(value));
+        self
+    }
+
+    pub(crate) fn with_message(mut self, message: Message) -> Self {
+        Arc::make_mut(&mut self.delivered).message = message;
+        self
     }
 
     pub(crate) fn is_part(&self) -> bool {

@@ -16,7 +16,7 @@ pub(super) fn write_json(
     if has_null { check(value) } else { Ok(()) }
 }
 
-pub(super) fn check(value: &(impl Serialize + ?Sized)) -> Result<(), serde_json::Error> {
+fn check(value: &(impl Serialize + ?Sized)) -> Result<(), serde_json::Error> {
     match value.serialize(Search) {
         Err(found @ Found(Some(_))) => Err(ser::Error::custom(found)),
         _ => Ok(()),

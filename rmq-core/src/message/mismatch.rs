@@ -110,7 +110,8 @@ mod tests {
         ] {
             let error = Converters::default()
                 .decode::<Vec<Line>>(&message)
-                .unwrap_err();
+                .unwrap_err()
+                .to_string();
             assert!(error.contains(cause), "{error}");
         }
     }

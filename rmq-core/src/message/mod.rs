@@ -3,12 +3,17 @@
 mod charset;
 mod converter;
 mod envelope;
+mod erased;
 mod finite;
 mod header;
 pub mod jackson;
 mod mismatch;
 pub(crate) mod names;
 mod pack;
+mod payload;
+pub(crate) mod propagated;
+#[cfg(feature = "protobuf")]
+mod protobuf;
 pub(crate) mod type_id;
 mod unpack;
 
@@ -20,12 +25,15 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use bytes::Bytes;
 use uuid::Uuid;
 
-pub use converter::{Converter, Payload};
+pub use converter::Converter;
 pub(crate) use converter::{Converters, Format};
 pub use envelope::Envelope;
 pub(crate) use envelope::Fingerprint;
 pub use header::{Header, HeaderValue};
 pub(crate) use pack::Batch;
+pub use payload::{Payload, ToMessage};
+#[cfg(feature = "protobuf")]
+pub use protobuf::Protobuf;
 
 use crate::amqp::{Properties, Property, Table, entries, spell};
 
@@ -113,6 +121,13 @@ impl Message {
     /// The body, byte for byte.
     pub fn body(&self) -> &[u8] {
         &self.body
+    }
+
+    /// With another body, and the same properties.
+    #[must_use]
+    pub fn with_body(self, body: impl Into<Vec<u8>>) -> Self {
+        let body = body.into().into();
+        Self { body, ..self }
     }
 
     text_properties! {

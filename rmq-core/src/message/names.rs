@@ -91,3 +91,15 @@ pub(crate) fn describes_dead_lettering(name: &str) -> bool {
     const PREFIXES: [&str; 3] = [DELAY_PREFIX, "x-first-death-", "x-last-death-"];
     name == DEATHS || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
+
+/// Whether it is about one message, so that on another it would mislead rmq or the broker.
+pub(crate) fn is_reserved(name: &str) -> bool {
+    let of_body = [
+        TYPE_ID,
+        BATCH_FORMAT,
+        BATCH_IDS,
+        BATCH_SIZE,
+        AUTO_DECOMPRESS,
+    ];
+    describes_journey(name) || of_body.contains(&name) || name == PLUGIN_DELAY
+}

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{Failure, Fate, Placement, Reason, Unplaced};
 use crate::amqp::{CallError, Channel, Delivery, Link, Route, Settlement, spell};
 use crate::client::{Client, Outgoing, SendError};
+use crate::message::propagated::logged;
 use crate::message::{Envelope, Message, names};
 use crate::support::backoff::Backoff;
 use crate::topology::Class;
@@ -122,6 +123,7 @@ async fn forward(client: &Client, due: &Message, frame_max: usize) -> Result<(),
     let (message_id, dead) = (due.message_id(), &letter.queue.name);
     tracing::warn!(
         message_id,
+        headers = logged(&client.settings.propagate, due),
         "a delayed message is due, but {why}; parked in {dead}"
     );
     Ok(())

@@ -107,6 +107,28 @@ impl JobPlan {
     }
 }
 
+/// The schedule for runs that take no time.
+#[cfg(feature = "testing")]
+impl JobPlan {
+    pub(crate) fn first_run(&self, start: Moment) -> Option<Moment> {
+        match self.trigger {
+            Trigger::Rate(_) | Trigger::Delay(_) => Some(start + self.initial_delay),
+            _ => self.run_after(start + self.initial_delay),
+        }
+    }
+
+    pub(crate) fn run_after(&self, last: Moment) -> Option<Moment> {
+        match &self.trigger {
+            Trigger::Rate(period) | Trigger::Delay(period) => Some(last + *period),
+            Trigger::Cron(cron, _) => cron.next_after(last),
+            Trigger::Disabled => None,
+        }
+    }
+}
+
+#[cfg(feature = "testing")]
+type Moment = chrono::DateTime<chrono::Utc>;
+
 fn cron(o: &mut Options) -> Option<Trigger> {
     let zone = o.text("zone");
     let Some(expression) = o.text("cron") else {

@@ -33,17 +33,39 @@ impl fmt::Display for Printable<'_> {
     }
 }
 
+pub(crate) fn with_sources<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    const LONGEST_CHAIN: usize = 32;
+    std::iter::successors(Some(error), |&e| e.source()).take(LONGEST_CHAIN)
+}
+
 /// An error and its sources on one line, without the sources that it already quotes.
 pub(crate) fn error_chain(error: &(dyn Error + 'static)) -> String {
-    const LONGEST_CHAIN: usize = 32;
     let mut text = error.to_string();
-    for source in std::iter::successors(error.source(), |&e| e.source()).take(LONGEST_CHAIN) {
+    for source in with_sources(error).skip(1) {
         let source = source.to_string();
-        if !text.ends_with(&source) {
+        if !text.contains(&format!(": {source}")) && !text.ends_with(&source) {
             text = format!("{text}: {source}");
         }
     }
     text
+}
+
+/// What was being done, with the error that it met as its source.
+#[derive(Debug)]
+pub(crate) struct Caused(pub(crate) String, pub(crate) BoxError);
+
+impl fmt::Display for Caused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.0, error_chain(&*self.1))
+    }
+}
+
+impl Error for Caused {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(&*self.1)
+    }
 }
 
 /// What a caught panic said.

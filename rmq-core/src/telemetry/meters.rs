@@ -77,7 +77,7 @@ impl Tally {
         self.1.fetch_add(1, Ordering::Relaxed);
     }
 
-    #[cfg(feature = "http")]
+    #[cfg(any(feature = "http", feature = "testing"))]
     pub(crate) fn get(&self) -> u64 {
         self.1.load(Ordering::Relaxed)
     }

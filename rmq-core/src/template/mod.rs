@@ -11,7 +11,6 @@ mod sending;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::Serialize;
 use tokio::time::Instant;
 
 pub use destination::Destination;
@@ -22,13 +21,14 @@ pub use receive::ReceiveError;
 pub use request::RequestError;
 pub use send_all::SendAllError;
 use sending::Options;
-pub use sending::Sending;
+pub use sending::{OneWay, Sending};
 
 use crate::client::{Client, Patience};
 use crate::client::{Outgoing, SendError};
 use crate::config::{Settings, Target};
 use crate::error::Error;
-use crate::message::{Converter, Converters, Message};
+use crate::message::propagated::Sender;
+use crate::message::{Converter, Converters, HeaderValue, Message, ToMessage};
 use crate::retry::forward_due_messages;
 use crate::support::threads;
 
@@ -54,6 +54,7 @@ pub(super) struct Parts {
     client: Arc<Owner>,
     converters: Converters,
     interceptors: Vec<Arc<dyn SendInterceptor>>,
+    sender: Sender,
     packed: bool,
     gzip: bool,
 }
@@ -101,6 +102,7 @@ impl RabbitTemplate {
             client: Arc::new(Owner(client)),
             converters,
             interceptors,
+            sender: Sender::default(),
             packed: false,
             gzip: false,
         }))
@@ -116,6 +118,21 @@ impl RabbitTemplate {
     #[must_use]
     pub fn with_interceptor(&self, interceptor: impl SendInterceptor) -> Self {
         self.with(|parts| parts.interceptors.push(Arc::new(interceptor)))
+    }
+
+    /// A template on the same connections that adds this header to each message that lacks it,
+    /// as to begin in a web handler what `rmq.propagate` then passes on.
+    #[must_use]
+    pub fn with_header(&self, name: impl Into<String>, value: impl Into<HeaderValue>) -> Self {
+        self.with(|parts| parts.sender = parts.sender.with_header(name.into(), value.into()))
+    }
+
+    /// Keeps the propagated headers of the call that is running, for the tasks that it spawns.
+    pub(crate) fn for_this_call(&self) -> Self {
+        match self.0.sender.for_this_call() {
+            Some(sender) => self.with(|parts| parts.sender = sender),
+            None => self.clone(),
+        }
     }
 
     /// A template on the same connections that packs sends which are waiting together, and agree
@@ -146,7 +163,7 @@ impl RabbitTemplate {
     pub fn convert_and_send(
         &self,
         to: impl Into<Destination>,
-        value: &(impl Serialize + ?Sized),
+        value: &(impl ToMessage + ?Sized),
     ) -> Sending<'static, Result<(), SendError>> {
         let message = self.0.converters.preferred().encode(value);
         self.sending(message.map(|message| to.into().into_outgoing(message)))
@@ -169,7 +186,7 @@ impl RabbitTemplate {
         outgoing: Result<Outgoing, String>,
     ) -> Sending<'static, Result<(), SendError>> {
         let this = self.clone();
-        Sending::new(move |options| async move {
+        Sending::new(self.0.sender.headers(), move |options| async move {
             this.dispatch(outgoing.map_err(SendError::Invalid)?, &options)
                 .await
         })
@@ -180,9 +197,10 @@ impl RabbitTemplate {
     pub(crate) fn sending_to<'a>(
         &'a self,
         outbox: impl Outbox + 'a,
+        sender: &Sender,
         outgoing: Result<Outgoing, String>,
     ) -> Sending<'a, Result<(), SendError>> {
-        Sending::new(move |options| async move {
+        Sending::new(sender.headers(), move |options| async move {
             let outgoing = options.apply(outgoing.map_err(SendError::Invalid)?, None);
             let mut chain = self.chain_from_now(&options);
             chain.outbox = Some(&outbox);
@@ -234,15 +252,3 @@ impl fmt::Debug for RabbitTemplate {
         f.debug_struct("RabbitTemplate").finish_non_exhaustive()
     }
 }
-
-macro_rules! into_error {
-    ($($source:ty),*) => {$(
-        impl From<$source> for Error {
-            fn from(error: $source) -> Self {
-                Self::Template(error.to_string())
-            }
-        }
-    )*};
-}
-
-into_error!(SendError, SendAllError, RequestError, ReceiveError);

@@ -80,7 +80,7 @@ impl RabbitTemplate {
                 settle(&channel, tag).await;
                 return Ok(Some(value));
             }
-            Err(error) => error,
+            Err(error) => error.to_string(),
         };
         let parked = self.park(channel, tag, &envelope, &error).await;
         Err(ReceiveError::Undecodable {

@@ -3,6 +3,7 @@
 use super::Destination;
 use crate::amqp::Property;
 use crate::client::{DIRECT_REPLY_TO, Outgoing, SendError};
+use crate::message::propagated::logged;
 use crate::message::{Message, unique_id};
 
 /// Correlates it as Spring does. `None` if the request has no `reply_to`, and there is no `send_to`.
@@ -30,6 +31,7 @@ pub(crate) fn address(
 /// Sends a reply for a caller to the first reading of its address that exists, or else drops it.
 pub(crate) async fn deliver<F: Future<Output = Result<(), SendError>>>(
     reply: Outgoing,
+    propagate: &[String],
     send: impl Fn(Outgoing) -> F,
 ) -> Result<(), SendError> {
     if !reply.to_caller || !reply.exchange.is_empty() {
@@ -54,6 +56,7 @@ pub(crate) async fn deliver<F: Future<Output = Result<(), SendError>>>(
     let correlation_id = reply.message.correlation_id();
     tracing::warn!(
         correlation_id,
+        headers = logged(propagate, &reply.message),
         "dropped a reply, as its caller has gone: {missing}"
     );
     Ok(())

@@ -4,13 +4,12 @@ use std::fmt;
 use std::pin::pin;
 use std::time::Duration;
 
-use serde::Serialize;
 use tokio::time::{Instant, timeout_at};
 
 use super::sending::Options;
 use super::{Destination, RabbitTemplate, Sending};
 use crate::client::{DIRECT_REPLY_TO, SendError};
-use crate::message::{Message, Payload, names, unique_id};
+use crate::message::{Message, Payload, ToMessage, names, unique_id};
 use crate::support::text::Printable;
 
 /// Why a request gave no result.
@@ -41,14 +40,21 @@ impl fmt::Display for RequestError {
     }
 }
 
-impl std::error::Error for RequestError {}
+impl std::error::Error for RequestError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Send(error) => Some(error),
+            _ => None,
+        }
+    }
+}
 
 impl RabbitTemplate {
     /// Sends a request and waits for the reply, for `rmq.template.reply-timeout` in all.
     pub fn convert_send_and_receive<R: Payload>(
         &self,
         to: impl Into<Destination>,
-        request: &(impl Serialize + ?Sized),
+        request: &(impl ToMessage + ?Sized),
     ) -> Sending<'static, Result<R, RequestError>> {
         self.request(to.into(), self.0.converters.preferred().encode(request))
     }
@@ -68,7 +74,7 @@ impl RabbitTemplate {
         request: Result<Message, String>,
     ) -> Sending<'static, Result<R, RequestError>> {
         let this = self.clone();
-        Sending::new(move |options| async move {
+        Sending::new(self.0.sender.headers(), move |options| async move {
             let request = request.map_err(|why| RequestError::Send(SendError::Invalid(why)))?;
             let reply = this.ask(to, request, options).await?;
             match reply.header(names::REMOTE_ERROR) {
@@ -77,7 +83,7 @@ impl RabbitTemplate {
                     .0
                     .converters
                     .decode(&reply)
-                    .map_err(RequestError::Undecodable),
+                    .map_err(|error| RequestError::Undecodable(error.to_string())),
             }
         })
     }

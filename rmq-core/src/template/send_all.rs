@@ -7,13 +7,13 @@ use std::ops::Range;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use serde::Serialize;
 use tokio::sync::oneshot;
 use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
 
 use super::{Destination, Options, RabbitTemplate, Sending};
 use crate::client::{Outgoing, Packer, SendError, can_be_packed};
+use crate::message::ToMessage;
 
 /// Unconfirmed messages from one call. Packing needs more, to fill its batches.
 const WINDOW: usize = 1024;
@@ -49,7 +49,11 @@ impl fmt::Display for SendAllError {
     }
 }
 
-impl std::error::Error for SendAllError {}
+impl std::error::Error for SendAllError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.failures.first()?.1)
+    }
+}
 
 impl RabbitTemplate {
     /// Sends every value as a message of its own, in order and pipelined.
@@ -62,10 +66,10 @@ impl RabbitTemplate {
         values: I,
     ) -> Sending<'a, Result<(), SendAllError>>
     where
-        I: IntoIterator<Item: Serialize, IntoIter: Send + 'a>,
+        I: IntoIterator<Item: ToMessage, IntoIter: Send + 'a>,
     {
         let (this, to, values) = (self.clone(), to.into(), values.into_iter());
-        Sending::new(move |options| {
+        Sending::new(self.0.sender.headers(), move |options| {
             let (format, own) = (this.0.converters.preferred(), options.clone());
             let messages = values.zip(1..).map(move |(value, number)| {
                 let outgoing = to.clone().into_outgoing(format.encode(&value)?);

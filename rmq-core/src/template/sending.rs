@@ -8,8 +8,10 @@ use std::time::{Duration, SystemTime};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
+use super::SendAllError;
 use crate::amqp::Property;
-use crate::client::Outgoing;
+use crate::client::{Outgoing, SendError};
+use crate::message::propagated::Propagated;
 use crate::message::{HeaderValue, Message, PERSISTENT, TRANSIENT, numbered_id, unique_id_bytes};
 
 /// RabbitMQ refuses an expiration of more than ten years.
@@ -18,6 +20,8 @@ const LONGEST_TTL: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 #[derive(Clone, Default)]
 pub(super) struct Options {
     headers: Vec<(String, HeaderValue)>,
+    propagated: Propagated,
+    correlation_id: Option<String>,
     priority: Option<u8>,
     ttl: Option<Duration>,
     message_id: Option<String>,
@@ -37,6 +41,10 @@ impl Options {
         }
         if !self.headers.is_empty() {
             message = message.with_headers(&self.headers);
+        }
+        message = self.propagated.fill(message);
+        if let Some(id) = &self.correlation_id {
+            message = message.with_correlation_id(id);
         }
         if let Some(id) = &self.message_id {
             message = message.with_message_id(id);
@@ -74,6 +82,21 @@ impl Options {
     }
 }
 
+/// The outcome of a send that waits for no reply.
+#[diagnostic::on_unimplemented(
+    message = "a request can have neither a delay nor a correlation id of its own",
+    label = "not for a request",
+    note = "its reply is matched by an id of rmq's, and must come while the caller waits; \
+            use `convert_and_send`, and a listener with `send_to`"
+)]
+pub trait OneWay {}
+
+#[diagnostic::do_not_recommend]
+impl OneWay for Result<(), SendError> {}
+
+#[diagnostic::do_not_recommend]
+impl OneWay for Result<(), SendAllError> {}
+
 type Start<'a, T> = Box<dyn FnOnce(Options) -> BoxFuture<'a, T> + Send + 'a>;
 
 /// A send that starts when it is awaited. Until then it takes options.
@@ -85,13 +108,19 @@ pub struct Sending<'a, T> {
 }
 
 impl<'a, T> Sending<'a, T> {
-    pub(super) fn new<F>(start: impl FnOnce(Options) -> F + Send + 'a) -> Self
+    pub(super) fn new<F>(
+        propagated: Propagated,
+        start: impl FnOnce(Options) -> F + Send + 'a,
+    ) -> Self
     where
         F: Future<Output = T> + Send + 'a,
     {
         let start: Start<'a, T> = Box::new(|options| start(options).boxed());
         Self {
-            options: Options::default(),
+            options: Options {
+                propagated,
+                ..Options::default()
+            },
             start: Some(start),
             running: None,
         }
@@ -122,6 +151,15 @@ impl<'a, T> Sending<'a, T> {
         self
     }
 
+    /// Sets the correlation id, which a reply to this message carries too.
+    pub fn correlation_id(mut self, id: impl Into<String>) -> Self
+    where
+        T: OneWay,
+    {
+        self.options.correlation_id = Some(id.into());
+        self
+    }
+
     /// The message need not survive a broker restart.
     pub fn transient(mut self) -> Self {
         self.options.transient = true;
@@ -135,7 +173,10 @@ impl<'a, T> Sending<'a, T> {
     }
 
     /// The broker holds the message for this long, up to 49 days, before it routes it.
-    pub fn delay(mut self, delay: Duration) -> Self {
+    pub fn delay(mut self, delay: Duration) -> Self
+    where
+        T: OneWay,
+    {
         self.options.delay = Some(delay).filter(|delay| !delay.is_zero());
         self
     }

@@ -3,12 +3,16 @@
 //! The application runs its production code over real AMQP; only the broker is `rmq-broker`.
 
 mod settle;
+mod time;
 
 use std::any::{Any, type_name_of_val};
-use std::sync::Arc;
+use std::fmt;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 pub use rmq_broker::Broker;
+use time::Calendar;
 
 use crate::admin::DeadLetter;
 use crate::admin::sweep::{Action, Sweep, Watch};
@@ -19,13 +23,16 @@ use crate::error::Error;
 use crate::handler::{HandlerResult, State};
 use crate::listener::{Container, Listeners};
 use crate::message::{Message, Payload};
+use crate::schedule::Runner;
+use crate::service::Service;
+use crate::support::sync::lock;
 use crate::template::{Destination, RabbitTemplate};
 use crate::topology::dead_queue_name;
 
 /// An application under test, with a broker of its own. Both stop when this is dropped.
 ///
 /// Its methods panic rather than return errors, as assertions do. Jobs run only when
-/// [`run_job`](Self::run_job) asks.
+/// [`run_job`](Self::run_job) asks, unless it is to [follow schedules](Self::follow_schedules).
 ///
 /// ```
 /// # use rmq_core::{prelude::*, testing::TestApp};
@@ -42,11 +49,19 @@ use crate::topology::dead_queue_name;
 /// assert_eq!(app.dead_letters("q.orders").await[0].attempts(), 4);
 /// # }
 /// ```
-#[derive(Debug)]
 pub struct TestApp {
+    whole: Arc<Whole>,
+    /// Which of the brokers its template, its views and its faults are of.
+    index: usize,
+    /// The same application, as seen on each further broker.
+    others: Vec<TestApp>,
+}
+
+struct Whole {
     app: RunningApp,
-    broker: Broker,
-    wait_limit: Duration,
+    brokers: Vec<Broker>,
+    wait_limit: Mutex<Duration>,
+    calendar: Mutex<Calendar>,
 }
 
 impl TestApp {
@@ -61,39 +76,65 @@ impl TestApp {
 
     /// The same, for a test that expects start-up to fail.
     pub async fn try_start(app: App) -> Result<Self, Error> {
-        let broker = start_broker(Broker::builder().record_published()).await?;
-        let mut app = app.set("rmq.http", "off");
-        app.sources.broker_url = Some(broker.url());
-        let app = RunningApp::assemble(app.blueprint()?).await?;
-        app.service.start_listeners().await?;
-        Ok(Self {
+        let (mut app, mut brokers) = (app.set("rmq.http", "off"), Vec::new());
+        for _ in 0..=app.brokers.len() {
+            brokers.push(start_broker(Broker::builder().record_published()).await?);
+        }
+        let further = app.brokers.iter_mut().map(|inner| &mut inner.sources);
+        for (sources, broker) in [&mut app.sources].into_iter().chain(further).zip(&brokers) {
+            sources.broker_url = Some(broker.url());
+        }
+        let app = RunningApp::assemble(app.blueprints()?).await?;
+        try_join_all(app.services.iter().map(Service::start_listeners)).await?;
+        let whole = Arc::new(Whole {
             app,
-            broker,
-            wait_limit: Duration::from_secs(10),
-        })
+            brokers,
+            wait_limit: Duration::from_secs(10).into(),
+            calendar: Mutex::default(),
+        });
+        let view = |index, others| Self {
+            whole: whole.clone(),
+            index,
+            others,
+        };
+        let others = (1..whole.brokers.len()).map(|index| view(index, Vec::new()));
+        Ok(view(0, others.collect()))
     }
 
     /// How long a wait may go without progress before it fails, instead of 10 s.
     #[must_use]
     pub fn wait_limit(self, wait_limit: Duration) -> Self {
-        Self { wait_limit, ..self }
+        *lock(&self.whole.wait_limit) = wait_limit;
+        self
+    }
+
+    /// The same application, with the template, the queues and the faults of a further
+    /// [broker](App::broker). Settling and skipping time always cover all brokers.
+    #[track_caller]
+    pub fn on(&self, broker: &str) -> &TestApp {
+        let mut views = self.others.iter().chain([self]);
+        match views.find(|view| view.service().services.config.settings().broker_name() == broker) {
+            Some(view) => view,
+            None => panic!("{}", Error::UnknownBroker(broker.into())),
+        }
     }
 
     /// The application's template.
     pub fn rabbit(&self) -> RabbitTemplate {
-        self.app.rabbit()
+        self.service().services.rabbit.clone()
     }
 
     /// Stops, starts and reports on the application's listeners.
     pub fn listeners(&self) -> Listeners {
-        self.app.listeners()
+        self.whole.app.listeners()
     }
 
     /// The application's database.
     #[cfg(feature = "database")]
     #[track_caller]
     pub fn database<DB: crate::Backend>(&self) -> crate::Database<DB> {
-        self.app
+        self.whole
+            .app
             .database()
             .unwrap_or_else(|error| panic!("{error}"))
     }
@@ -101,13 +142,13 @@ impl TestApp {
     /// The broker, for its faults: `restart`, `cut_connections`, `black_hole`,
     /// `block_publishers`, `nack_next_confirms` and `lose_next_confirms`.
     pub fn broker(&self) -> &Broker {
-        &self.broker
+        &self.whole.brokers[self.index]
     }
 
     /// The application's state of this type.
     #[track_caller]
     pub fn state<T: Send + Sync + 'static>(&self) -> State<T> {
-        match self.app.service.services.states.get() {
+        match self.service().services.states.get() {
             Some(state) => state,
             None => panic!(
                 "the application has no state of type {}",
@@ -116,44 +157,20 @@ impl TestApp {
         }
     }
 
-    /// Skips time on the broker, and for listeners' breakers, rates and retries in place. It goes
-    /// from deadline to deadline and settles after each, so a chain of retries plays out in order.
-    pub async fn advance(&self, duration: Duration) {
-        let clock = &self.app.service.services.clock;
-        let mut left = duration;
-        loop {
-            self.settle().await;
-            let wait_of = |container: &Arc<Container>| {
-                container
-                    .dispatch(|dispatcher, now| Some(dispatcher.deadline(now)?.saturating_sub(now)))
-            };
-            let listeners = self.app.service.containers.iter().filter_map(wait_of);
-            let next = listeners.chain(self.broker.next_deadline()).min();
-            let step = match next.filter(|next| *next <= left) {
-                Some(next) => next,
-                None if left.is_zero() => return,
-                None => left,
-            };
-            self.broker.advance(step);
-            clock.advance(step);
-            left -= step;
-        }
-    }
-
     /// Runs a job once, settles, and gives the job's result. `job` is its function, or its id.
     pub async fn run_job(&self, job: impl Any) -> HandlerResult {
         let id = (&job as &dyn Any).downcast_ref::<&str>().copied();
         let name = id.unwrap_or(type_name_of_val(&job));
-        let jobs = &self.app.service.jobs;
-        let Some(runner) = jobs
-            .iter()
-            .find(|job| job.plan.id == name || job.plan.origin.path == name)
-        else {
-            let ids: Vec<_> = jobs.iter().map(|job| &job.plan.id).collect();
+        let is_it = |job: &&Arc<Runner>| job.plan.id == name || job.plan.origin.path == name;
+        let Some(runner) = self.service().jobs.iter().chain(self.jobs()).find(is_it) else {
+            let ids: Vec<_> = self.jobs().map(|job| &job.plan.id).collect();
             panic!("{name} is not among the registered jobs, {ids:?}");
         };
-        let runner = runner.clone();
-        let run = tokio::spawn(async move { runner.run(None).await });
+        self.run(runner.clone()).await
+    }
+
+    async fn run(&self, job: Arc<Runner>) -> HandlerResult {
+        let run = tokio::spawn(async move { job.run(None).await });
         self.settle_until(|| run.is_finished()).await;
         run.await?
     }
@@ -178,7 +195,7 @@ impl TestApp {
         self.settle().await;
         let watch = Watch::until(Default::default());
         let sweep = Sweep::new(
-            self.app.service.services.rabbit.client(),
+            self.service().services.rabbit.client(),
             queue,
             &wanted,
             &watch,
@@ -193,7 +210,7 @@ impl TestApp {
     /// Settles, then gives what lies in a queue, leaving it there. `T` may be [`Message`].
     pub async fn queued<T: Payload>(&self, queue: &str) -> Vec<T> {
         self.settle().await;
-        let Some(messages) = self.broker.peek(queue) else {
+        let Some(messages) = self.broker().peek(queue) else {
             panic!("there is no queue {queue:?}\n{}", self.picture());
         };
         messages
@@ -217,27 +234,49 @@ impl TestApp {
     /// Settles, then gives every message that was published, copies for retries included.
     pub async fn all_published(&self) -> Vec<Outgoing> {
         self.settle().await;
-        self.broker.published().into_iter().flat_map(read).collect()
+        self.broker()
+            .published()
+            .into_iter()
+            .flat_map(read)
+            .collect()
     }
 
     /// Shuts the application down as SIGTERM would, and gives the broker to look at.
     pub async fn shutdown(self) -> Broker {
-        self.app
-            .shutdown()
-            .await
-            .unwrap_or_else(|error| panic!("{error}"));
-        self.broker
+        drop(self.others);
+        let mut whole = Arc::into_inner(self.whole).expect("views are only ever borrowed");
+        (whole.app.shutdown().await).unwrap_or_else(|error| panic!("{error}"));
+        whole.brokers.swap_remove(0)
+    }
+
+    fn service(&self) -> &Service {
+        &self.whole.app.services[self.index]
+    }
+
+    fn parts(&self) -> impl Iterator<Item = (&Service, &Broker)> {
+        self.whole.app.services.iter().zip(&self.whole.brokers)
+    }
+
+    fn containers(&self) -> impl Iterator<Item = &Arc<Container>> {
+        self.parts().flat_map(|(service, _)| &service.containers)
+    }
+
+    fn jobs(&self) -> impl Iterator<Item = &Arc<Runner>> {
+        self.parts().flat_map(|(service, _)| &service.jobs)
     }
 
     fn decode<T: Payload>(&self, message: &Message) -> T {
-        let decoded = self
-            .app
-            .service
-            .services
-            .rabbit
-            .converters()
-            .decode(message);
+        let decoded = self.service().services.rabbit.converters().decode(message);
         decoded.unwrap_or_else(|why| panic!("{why}, in {message:?}"))
+    }
+}
+
+impl fmt::Debug for TestApp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TestApp")
+            .field(&self.whole.app)
+            .field(self.broker())
+            .finish()
     }
 }
 

@@ -7,10 +7,11 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rmq_broker::QueueInfo;
+use rmq_broker::{Broker, QueueInfo};
 
 use super::TestApp;
 use crate::listener::{Container, ListenerStatus};
+use crate::service::Service;
 use crate::support::sync::lock;
 use crate::support::text::Printable;
 use crate::topology::{Class, delay};
@@ -30,24 +31,20 @@ impl TestApp {
 
     pub(super) async fn settle_until(&self, done: impl Fn() -> bool) {
         let (start, mut changed, mut last) = (Instant::now(), Instant::now(), Vec::new());
+        let wait_limit = *lock(&self.whole.wait_limit);
         loop {
-            // A call may end between a look at the broker and one at the listeners; not twice.
-            if done() && self.is_quiet() && self.is_quiet() && self.is_relayed().await {
+            if done() && self.is_quiet() && self.is_relayed().await {
                 let hurry = |container: &&Arc<Container>| container.dispatch(|d, now| d.hurry(now));
-                if self.app.service.containers.iter().filter(hurry).count() == 0 {
+                if self.containers().filter(hurry).count() == 0 {
                     return;
                 }
             }
-            let counts: Vec<_> = self
-                .broker
-                .queues()
-                .iter()
-                .map(|q| (q.ready, q.unacked))
-                .collect();
+            let queues = self.whole.brokers.iter().flat_map(Broker::queues);
+            let counts: Vec<_> = queues.map(|q| (q.ready, q.unacked)).collect();
             if counts != last {
                 (changed, last) = (Instant::now(), counts);
             }
-            if changed.elapsed() > self.wait_limit || start.elapsed() > PATIENCE * self.wait_limit {
+            if changed.elapsed() > wait_limit || start.elapsed() > PATIENCE * wait_limit {
                 panic!(
                     "the application has not settled in {:.1?}\n{}",
                     start.elapsed(),
@@ -64,80 +61,75 @@ impl TestApp {
 
     /// Whether the outbox is empty, and what was last in it has led to no more.
     async fn is_relayed(&self) -> bool {
-        let Some(database) = &self.app.service.database else {
+        let Service {
+            database: Some(database),
+            services,
+            ..
+        } = self.whole.app.service()
+        else {
             return true;
         };
-        let sends = || database.sends_if_relayed(&self.app.service.services);
+        let sends = || database.sends_if_relayed(services);
         let before = sends().await;
-        before.is_some() && self.is_quiet() && self.is_quiet() && sends().await == before
+        before.is_some() && self.is_quiet() && sends().await == before
     }
 
     fn is_quiet(&self) -> bool {
-        let services = &self.app.service.services;
-        let sent = services.rabbit.client().publisher.is_idle();
-        let queues = self.broker.queues();
-        let forwards = services
-            .rabbit
-            .client()
-            .delays
-            .start_forwarding
-            .is_cancelled();
-        let ready = Class::ALL.map(delay::ready_queue);
-        let is_forwarding =
-            |q: &QueueInfo| ready.contains(&q.name) && forwards && q.ready + q.unacked > 0;
-        sent && !queues.iter().any(is_forwarding)
-            && self
-                .app
-                .service
-                .containers
-                .iter()
-                .all(|container| is_at_rest(container, &queues))
+        let ended = |c: &Arc<Container>| c.meters.handled.get() + c.meters.failed.get();
+        let calls = || self.containers().map(ended).sum::<u64>();
+        let (before, all_are) = (calls(), || self.parts().all(is_quiet));
+        // A call may end between a look at a broker and one at the listeners; not twice. Before it
+        // did, it may have sent to a broker that has been looked at.
+        all_are() && all_are() && calls() == before
     }
 
     pub(super) fn picture(&self) -> String {
-        let mut text = String::from("queues:");
-        for QueueInfo {
-            name,
-            ready,
-            unacked,
-            consumers,
-            ..
-        } in self.broker.queues()
-        {
-            let name = Printable(&name);
-            let _ = write!(
-                text,
-                "\n  {name}: {ready} ready, {unacked} unacknowledged, {consumers} consumers"
-            );
-        }
-        text += "\nlisteners:";
-        for container in &self.app.service.containers {
-            let (status, running) = (
-                container.control.status(),
-                container.dispatch(|dispatcher, _| dispatcher.snapshot().running),
-            );
-            let _ = write!(
-                text,
-                "\n  {}: {status}, {running} running",
-                container.plan.routes[0].origin
-            );
-        }
-        for job in self
-            .app
-            .service
-            .jobs
-            .iter()
-            .filter(|job| job.running.get() > 0)
-        {
-            let _ = write!(text, "\nthe job {} is running", job.plan.origin);
-        }
-        let publisher = &self.app.service.services.rabbit.client().publisher;
-        if !publisher.is_idle() {
-            let why = publisher.connector.trouble().map(|why| format!(": {why}"));
-            text += &format!("\nsends are unconfirmed{}", why.unwrap_or_default());
-        }
-        text
+        Vec::from_iter(self.parts().map(picture)).join("\n")
     }
+}
+
+fn is_quiet((service, broker): (&Service, &Broker)) -> bool {
+    let client = service.services.rabbit.client();
+    let (sent, queues) = (client.publisher.is_idle(), broker.queues());
+    let forwards = client.delays.start_forwarding.is_cancelled();
+    let ready = Class::ALL.map(delay::ready_queue);
+    let is_forwarding =
+        |q: &QueueInfo| ready.contains(&q.name) && forwards && q.ready + q.unacked > 0;
+    sent && !queues.iter().any(is_forwarding)
+        && (service.containers.iter()).all(|container| is_at_rest(container, &queues))
+}
+
+fn picture((service, broker): (&Service, &Broker)) -> String {
+    let mut text = (service.services.config.settings()).about_broker("queues:".into());
+    for QueueInfo {
+        name,
+        ready,
+        unacked,
+        consumers,
+        ..
+    } in broker.queues()
+    {
+        let name = Printable(&name);
+        let _ = write!(
+            text,
+            "\n  {name}: {ready} ready, {unacked} unacknowledged, {consumers} consumers"
+        );
+    }
+    text += "\nlisteners:";
+    for container in &service.containers {
+        let (origin, status) = (&container.plan.routes[0].origin, container.control.status());
+        let running = container.dispatch(|dispatcher, _| dispatcher.snapshot().running);
+        let _ = write!(text, "\n  {origin}: {status}, {running} running");
+    }
+    for job in service.jobs.iter().filter(|job| job.running.get() > 0) {
+        let _ = write!(text, "\nthe job {} is running", job.plan.origin);
+    }
+    let publisher = &service.services.rabbit.client().publisher;
+    if !publisher.is_idle() {
+        let why = publisher.connector.trouble().map(|why| format!(": {why}"));
+        text += &format!("\nsends are unconfirmed{}", why.unwrap_or_default());
+    }
+    text
 }
 
 fn is_at_rest(container: &Arc<Container>, queues: &[QueueInfo]) -> bool {

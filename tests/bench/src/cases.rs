@@ -111,7 +111,11 @@ impl Work {
             fills
                 || matches!(
                     self,
-                    Send { .. } | SendAll | Spring(self::Spring::Send) | LapinPublish { .. } | Database(_, Transactional::Relay)
+                    Send { .. }
+                        | SendAll
+                        | Spring(self::Spring::Send)
+                        | LapinPublish { .. }
+                        | Database(_, Transactional::Relay)
                 ),
         )
     }
@@ -357,7 +361,8 @@ pub fn all() -> Vec<Case> {
         windows()
             .chain(bad_days())
             .chain(features())
-            .chain(databases()).chain(spring()),
+            .chain(databases())
+            .chain(spring()),
     );
     for size in [16, 250] {
         let brokers = [
@@ -511,18 +516,43 @@ fn features() -> impl Iterator<Item = Case> {
 }
 
 fn spring() -> [Case; 4] {
-    let listener = Work::Listener { concurrency: 1, handler: Handler::Note };
+    let listener = Work::Listener {
+        concurrency: 1,
+        handler: Handler::Note,
+    };
     let consumers = [
         ("@RabbitListener", Work::Spring(Spring::Consume)),
         ("@RabbitListener, tuned", Work::Spring(Spring::Consume)),
         ("#[listener]", listener),
     ];
-    let against = |title, count, theirs, ours| case(title, count, 250, &[("Spring Boot", Work::Spring(theirs)), ("rmq", ours)]);
+    let against = |title, count, theirs, ours| {
+        case(
+            title,
+            count,
+            250,
+            &[("Spring Boot", Work::Spring(theirs)), ("rmq", ours)],
+        )
+    };
     [
         case("beside Spring Boot: consume", 100_000, 250, &consumers),
-        against("beside Spring Boot: publish, 1,000 at once", 100_000, Spring::Send, Work::Send { at_once: 1000 }),
-        against("beside Spring Boot: request and reply", 5000, Spring::Request, Work::Request),
-        against("beside Spring Boot: start", 1, Spring::FirstMessage, Work::FirstMessage),
+        against(
+            "beside Spring Boot: publish, 1,000 at once",
+            100_000,
+            Spring::Send,
+            Work::Send { at_once: 1000 },
+        ),
+        against(
+            "beside Spring Boot: request and reply",
+            5000,
+            Spring::Request,
+            Work::Request,
+        ),
+        against(
+            "beside Spring Boot: start",
+            1,
+            Spring::FirstMessage,
+            Work::FirstMessage,
+        ),
     ]
 }
 

@@ -207,15 +207,34 @@ async fn turn(mut run: Run) -> Result<Measurement> {
 async fn spring(run: &Run, work: Spring) -> Result<Command> {
     static BUILT: OnceCell<String> = OnceCell::const_new();
     let script = format!("{ROOT}/.ci/spring");
-    BUILT.get_or_try_init(async || output(Command::new(&script).arg("build")).await).await?;
+    BUILT
+        .get_or_try_init(async || output(Command::new(&script).arg("build")).await)
+        .await?;
     let mut command = Command::new(script);
-    command.args(["run", "4", "bench", &format!("{work:?}"), &run.count.to_string()]).envs([
-        ("SPRING_RABBITMQ_ADDRESSES", run.url.trim_end_matches("/%2f")),
-        ("SPRING_RABBITMQ_PUBLISHERCONFIRMTYPE", "correlated"),
-        ("SPRING_RABBITMQ_LISTENER_SIMPLE_PREFETCH", &run.prefetch().to_string()),
-        ("SPRING_RABBITMQ_LISTENER_SIMPLE_BATCHSIZE", if run.options.is_empty() { "1" } else { "512" }),
-        ("LOGGING_LEVEL_ROOT", "error"),
-    ]);
+    command
+        .args([
+            "run",
+            "4",
+            "bench",
+            &format!("{work:?}"),
+            &run.count.to_string(),
+        ])
+        .envs([
+            (
+                "SPRING_RABBITMQ_ADDRESSES",
+                run.url.trim_end_matches("/%2f"),
+            ),
+            ("SPRING_RABBITMQ_PUBLISHERCONFIRMTYPE", "correlated"),
+            (
+                "SPRING_RABBITMQ_LISTENER_SIMPLE_PREFETCH",
+                &run.prefetch().to_string(),
+            ),
+            (
+                "SPRING_RABBITMQ_LISTENER_SIMPLE_BATCHSIZE",
+                if run.options.is_empty() { "1" } else { "512" },
+            ),
+            ("LOGGING_LEVEL_ROOT", "error"),
+        ]);
     Ok(command)
 }
 

@@ -159,11 +159,20 @@ pub async fn listen(run: &Run, concurrency: u16, handler: Handler) -> Result<Mea
 
 pub async fn first_message(run: &Run) -> Result<Measurement> {
     let arrivals = Arc::new(Arrivals::expect(1));
-    let (app, handled) = tokio::join!(app(run).state(arrivals.clone()).register(note).start(), async {
-        arrivals.all().await.map(|_| SystemTime::UNIX_EPOCH.elapsed())
-    });
+    let (app, handled) = tokio::join!(
+        app(run).state(arrivals.clone()).register(note).start(),
+        async {
+            arrivals
+                .all()
+                .await
+                .map(|_| SystemTime::UNIX_EPOCH.elapsed())
+        }
+    );
     let spawned = Duration::from_micros(std::env::var("BENCH_SPAWNED")?.parse()?);
-    let measurement = Measurement { first_millis: (handled?? - spawned).as_secs_f64() * 1e3, ..Measurement::of_process()? };
+    let measurement = Measurement {
+        first_millis: (handled?? - spawned).as_secs_f64() * 1e3,
+        ..Measurement::of_process()?
+    };
     app?.shutdown().await?;
     Ok(measurement)
 }

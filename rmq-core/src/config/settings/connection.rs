@@ -10,7 +10,7 @@ use super::tls::{self, TlsFiles};
 use crate::config::target::{self, Address, Endpoint, Target};
 
 const SPRING_KEYS: &str = "addresses host port username password virtual-host ssl";
-const OUR_KEYS: &str = "url username password virtual-host tls";
+pub(super) const OUR_KEYS: &str = "url username password virtual-host tls";
 
 /// The target is `None` only after a problem was reported.
 pub(super) fn read(reader: &mut Reader, broker_url: Option<&str>) -> (Option<Target>, TlsFiles) {

@@ -2,6 +2,7 @@
 //!
 //! All are read and checked once, at load, so that every mistake is reported together.
 
+pub(super) mod broker;
 mod connection;
 mod listeners;
 mod reader;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
+use super::Sources;
 use super::placeholder::Expansion;
 use super::target::{Address, Secret, Target};
 pub(crate) use listeners::{Listeners, OptionValue};
@@ -21,12 +23,17 @@ pub(super) use reader::Reader;
 use reader::latest;
 pub(crate) use tls::TlsFiles;
 
+/// The keys that a further broker may have its own value for, besides those of its address.
+const PER_BROKER: [&str; 4] = ["heartbeat", "connect-timeout", "declare", "template."];
+
 #[derive(Clone, Debug)]
 #[allow(
     dead_code,
     reason = "every key is checked in every build, but some serve a feature"
 )]
 pub(crate) struct Settings {
+    /// The name of a broker other than the default one.
+    pub(crate) broker: Option<String>,
     pub(crate) target: Target,
     pub(crate) name: Option<String>,
     /// The name with no random part, so that all replicas have the same.
@@ -43,6 +50,8 @@ pub(crate) struct Settings {
     pub(crate) send_timeout: Duration,
     pub(crate) reply_timeout: Duration,
     pub(crate) max_message_size: usize,
+    pub(crate) propagate: Vec<String>,
+    pub(crate) logs_json: bool,
     pub(crate) tls: TlsFiles,
     pub(crate) http: Option<SocketAddr>,
     pub(crate) http_token: Option<Secret>,
@@ -52,6 +61,7 @@ impl Default for Settings {
     fn default() -> Settings {
         Settings {
             target: Target::Remote(vec![Address::default().into()]),
+            broker: None,
             name: None,
             shared_name: None,
             heartbeat: Duration::from_secs(15),
@@ -63,6 +73,8 @@ impl Default for Settings {
             send_timeout: Duration::from_secs(30),
             reply_timeout: Duration::from_secs(5),
             max_message_size: 16 << 20,
+            propagate: Vec::new(),
+            logs_json: false,
             tls: TlsFiles::default(),
             http: None,
             http_token: None,
@@ -80,14 +92,40 @@ impl Settings {
         })
     }
 
-    pub(super) fn read(r: &mut Reader, broker_url: Option<&str>) -> Settings {
-        let mut s = Settings::default();
+    pub(crate) fn broker_name(&self) -> &str {
+        self.broker.as_deref().unwrap_or(broker::DEFAULT_BROKER)
+    }
+
+    /// Tells something of a further broker from its namesake on the default one.
+    pub(crate) fn on_broker(&self, name: &str) -> String {
+        (self.broker.as_ref()).map_or(name.into(), |broker| format!("{name}@{broker}"))
+    }
+
+    /// Says which broker a problem is with, unless that is the default one.
+    pub(crate) fn about_broker(&self, problem: String) -> String {
+        match &self.broker {
+            Some(broker) => format!("on the broker {broker}, {problem}"),
+            None => problem,
+        }
+    }
+
+    pub(super) fn read(r: &mut Reader, sources: &Sources) -> Settings {
+        let (mut s, broker_url) = (Settings::default(), sources.broker_url.as_deref());
         // These were read when the files were chosen.
         r.skip("rmq.profile");
         r.known.push("rmq.config".into());
         let target;
         (target, s.tls) = connection::read(r, broker_url);
         s.target = target.unwrap_or(s.target);
+        r.skip("rmq.brokers");
+        if let Some(name) = &sources.broker {
+            r.ignore(&format!("rmq.brokers.{name}"));
+            match broker_url {
+                Some(_) => broker::skip(r, name),
+                None => broker::read(r, name, &mut s.target, &mut s.tls),
+            }
+        }
+        (s.broker, r.broker) = (sources.broker.clone(), sources.broker.clone());
 
         let names =
             ["spring.application.name", "rmq.name"].map(|key| (r.root.at(key).value(), key));
@@ -153,6 +191,8 @@ impl Settings {
             None,
             size,
         );
+        set(r, &mut s.propagate, "propagate", None, values::header_names);
+        set(r, &mut s.logs_json, "log-format", None, values::is_json);
         set(r, &mut s.http, "http", None, values::http);
 
         let token = r.secret("rmq.http-token");
@@ -190,7 +230,10 @@ fn set<T>(
         }
         Some(setting.with(value?))
     });
-    if let Some(setting) = latest(r.get(&format!("rmq.{ours}"), parse), spring) {
+    let shared = latest(r.get(&format!("rmq.{ours}"), parse), spring);
+    let broker = (r.broker.clone()).filter(|_| PER_BROKER.iter().any(|key| ours.starts_with(key)));
+    let own = broker.and_then(|name| r.get(&format!("rmq.brokers.{name}.{ours}"), parse));
+    if let Some(setting) = own.or(shared) {
         *field = setting.value;
     }
 }

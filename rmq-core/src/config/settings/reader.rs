@@ -48,6 +48,8 @@ pub(super) fn latest<T>(
 
 pub(in crate::config) struct Reader<'r, 'a> {
     pub(super) root: &'r Section<'a>,
+    /// The further broker whose settings are read.
+    pub(super) broker: Option<String>,
     /// Keys that were asked for, to suggest in place of an unknown one.
     pub(super) known: Vec<String>,
     /// Ids of the entries that were read.
@@ -60,6 +62,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         let (known, read, problems) = Default::default();
         Reader {
             root,
+            broker: None,
             known,
             read,
             problems,
@@ -72,7 +75,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         self.read.extend(section.members.iter().map(|m| m.id));
     }
 
-    /// Puts one of Spring's keys back, to be named as ignored.
+    /// Puts back what is at and below `key`, as not read.
     pub(super) fn ignore(&mut self, key: &str) {
         for member in self.root.at(key).members {
             self.read.remove(&member.id);

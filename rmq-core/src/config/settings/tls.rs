@@ -4,7 +4,7 @@
 
 use std::path::PathBuf;
 
-use super::reader::{Reader, Setting};
+use super::reader::Reader;
 use super::values;
 use crate::config::key;
 use crate::config::target::Address;
@@ -20,15 +20,27 @@ pub(crate) struct TlsFiles {
     pub(crate) key: Option<PathBuf>,
 }
 
-/// Reads the files, and switches TLS on for the addresses without a scheme if Spring's keys say so.
-pub(super) fn read(reader: &mut Reader, addresses: &mut [Address]) -> TlsFiles {
-    let [ca, cert, key] = ["ca", "cert", "key"].map(|name| reader.text(&format!("rmq.tls.{name}")));
-    match (&cert, &key) {
-        (Some(cert), None) => reader.refuse(&cert.origin, "needs rmq.tls.key as well"),
-        (None, Some(key)) => reader.refuse(&key.origin, "needs rmq.tls.cert as well"),
+pub(super) const PLAIN: &str =
+    "asks for TLS, but the broker's address is plain amqp://; write amqps://, or remove this key";
+
+/// The files under `prefix`, and where the first of them is named.
+pub(super) fn files(reader: &mut Reader, prefix: &str) -> (TlsFiles, Option<String>) {
+    let all = ["ca", "cert", "key"].map(|name| reader.text(&format!("{prefix}.{name}")));
+    match &all {
+        [_, Some(cert), None] => {
+            reader.refuse(&cert.origin, &format!("needs {prefix}.key as well"))
+        }
+        [_, None, Some(key)] => reader.refuse(&key.origin, &format!("needs {prefix}.cert as well")),
         _ => {}
     }
+    let origin = all.iter().flatten().next().map(|file| file.origin.clone());
+    let [ca, cert, key] = all.map(|file| file.map(|file| file.value.into()));
+    (TlsFiles { ca, cert, key }, origin)
+}
 
+/// Reads the files, and switches TLS on for the addresses without a scheme if Spring's keys say so.
+pub(super) fn read(reader: &mut Reader, addresses: &mut [Address]) -> TlsFiles {
+    let (files, named) = files(reader, "rmq.tls");
     let enabled = reader.get(&format!("{SSL}.enabled"), values::flag);
     let is_off = enabled.as_ref().is_some_and(|enabled| !enabled.value);
     let enabled = enabled.filter(|enabled| enabled.value);
@@ -37,22 +49,11 @@ pub(super) fn read(reader: &mut Reader, addresses: &mut [Address]) -> TlsFiles {
     }
 
     let is_plain = |address: &Address| address.tls == Some(false);
-    let file = [&ca, &cert, &key].into_iter().flatten().next();
-    let demand = enabled.as_ref().map(|enabled| &enabled.origin);
-    if let Some(origin) = demand.or(file.map(|file| &file.origin))
+    if let Some(origin) = enabled.map(|enabled| enabled.origin).or(named)
         && addresses.iter().any(is_plain)
     {
-        let problem = "asks for TLS, but the broker's address is plain amqp://; \
-             write amqps://, or remove this key";
-        reader.refuse(origin, problem);
+        reader.refuse(&origin, PLAIN);
     }
-
-    let path = |file: Option<Setting<String>>| file.map(|file| file.value.into());
-    let files = TlsFiles {
-        ca: path(ca),
-        cert: path(cert),
-        key: path(key),
-    };
     if !(is_off && addresses.iter().all(is_plain)) {
         refuse_what_we_cannot_honour(reader, &files);
     }

@@ -13,6 +13,7 @@ use figment::value::Dict;
 
 use super::format::{self, YAML};
 use super::layer::{Entry, Kind, Layer};
+use super::settings::broker::own_key;
 use search::Search;
 
 /// A variable that ends so may be given as `<NAME>_FILE`, as in Docker's images.
@@ -43,6 +44,8 @@ pub(crate) struct Sources {
     pub overrides: Vec<(String, String)>,
     /// When set, this is the URL, and every connection key in every layer is left unread.
     pub broker_url: Option<String>,
+    /// The further broker that this is for.
+    pub broker: Option<String>,
 }
 
 impl Sources {
@@ -54,6 +57,20 @@ impl Sources {
             env: env.collect(),
             ..self
         }
+    }
+
+    /// Lays what a further broker's application sets over what the outer one does.
+    pub(crate) fn inherit(&mut self, outer: &Sources) {
+        let name = self.broker.as_deref().unwrap_or_default();
+        for (own, shared) in [
+            (&mut self.defaults, &outer.defaults),
+            (&mut self.overrides, &outer.overrides),
+        ] {
+            own.iter_mut()
+                .for_each(|(key, _)| *key = own_key(name, key));
+            own.splice(..0, shared.iter().cloned());
+        }
+        self.providers.splice(..0, outer.providers.iter().cloned());
     }
 
     /// The entries that are in force, and warnings.

@@ -32,6 +32,8 @@ const CONTROL_WAIT: Duration = Duration::from_secs(2);
 
 struct Console {
     service: Arc<Service>,
+    /// The names of all the application's brokers, each of which has routes of its own.
+    brokers: Vec<String>,
     counts: Counts,
     /// By work queue. The console touches no other dead queue, whatever the account may.
     desks: BTreeMap<String, Arc<Desk>>,
@@ -40,30 +42,45 @@ struct Console {
 type Shared = State<Arc<Console>>;
 type Refusal = (StatusCode, Cow<'static, str>);
 
-pub(super) fn routes(service: Arc<Service>, access: Access) -> Router {
+pub(super) fn routes(services: &[Service], access: Access) -> Router {
+    let name = |service: &Service| service.services.config.settings().broker_name().to_owned();
+    let brokers = Vec::from_iter(services.iter().map(name));
+    let mut router = Router::new();
+    for (index, service) in services.iter().enumerate() {
+        let prefix = match index {
+            0 => "/console/api".into(),
+            _ => format!("/console/api/brokers/{}", brokers[index]),
+        };
+        router = router.nest(&prefix, api(Arc::new(service.clone()), brokers.clone()));
+    }
+    router
+        .route_layer(middleware::from_fn_with_state(access, access::guard))
+        .route_layer(DefaultBodyLimit::max(LARGEST_REQUEST))
+        .merge(page::routes())
+        .route_layer(middleware::map_response(page::confine))
+}
+
+fn api(service: Arc<Service>, brokers: Vec<String>) -> Router {
     let lasting = service.containers.iter().filter(|c| !c.plan.private);
     let desks = lasting.map(|c| (c.plan.queue.name.clone(), Desk::new(&service, c)));
     let console = Console {
         desks: desks.collect(),
         counts: Counts::default(),
         service,
+        brokers,
     };
     // Each POST takes JSON, which no form and no plain cross-site request can send.
     Router::new()
-        .route("/console/api/overview", get(overview))
-        .route("/console/api/listener", post(control))
-        .route("/console/api/park", post(park))
-        .route("/console/api/task", get(task))
-        .route("/console/api/letters", get(letters))
-        .route("/console/api/read", post(read))
-        .route("/console/api/check", post(check))
-        .route("/console/api/act", post(act))
-        .route("/console/api/stop", post(stop))
-        .route_layer(middleware::from_fn_with_state(access, access::guard))
-        .route_layer(DefaultBodyLimit::max(LARGEST_REQUEST))
+        .route("/overview", get(overview))
+        .route("/listener", post(control))
+        .route("/park", post(park))
+        .route("/task", get(task))
+        .route("/letters", get(letters))
+        .route("/read", post(read))
+        .route("/check", post(check))
+        .route("/act", post(act))
+        .route("/stop", post(stop))
         .with_state(Arc::new(console))
-        .merge(page::routes())
-        .route_layer(middleware::map_response(page::confine))
 }
 
 impl Console {

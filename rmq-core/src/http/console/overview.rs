@@ -56,6 +56,7 @@ pub(super) async fn of(console: &Console) -> Value {
     let outages = Vec::from_iter(consuming.filter(|_| !service.stopping.is_cancelled()));
     json!({
         "name": service.services.config.settings().service_name(),
+        "brokers": console.brokers,
         "now": timestamp(Utc::now()),
         "disconnected": !outages.is_empty(),
         "problems": if outages.is_empty() { health::problems(service) } else { outages },

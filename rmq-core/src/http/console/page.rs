@@ -19,7 +19,8 @@ macro_rules! assets {
 const ASSETS: &[(&str, &str, &str)] = assets! {
     "text/css": "base.css", "flow.css", "dead.css";
     "text/javascript": "main.js", "api.js", "dom.js", "format.js", "rates.js", "flow.js",
-        "jobs.js", "keys.js", "dead.js", "groups.js", "letter.js", "editor.js", "view.js", "outbox.js";
+        "jobs.js", "keys.js", "dead.js", "groups.js", "letter.js", "editor.js", "view.js", "outbox.js",
+        "brokers.js";
     "image/svg+xml": "icon.svg";
 };
 

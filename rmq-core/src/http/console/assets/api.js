@@ -17,7 +17,7 @@
  * @typedef {{row: number, exchange: string, routing_key: string, error: string}} HeldMessage
  * @typedef {{messages: number, held: number, age: number, oldest_held: HeldMessage[],
  *   down: ?string}} Outbox
- * @typedef {{name: string, now: string, problems: string[], disconnected: boolean,
+ * @typedef {{name: string, brokers: string[], now: string, problems: string[], disconnected: boolean,
  *   exchanges: Exchange[], lanes: Lane[], outbox: ?Outbox, jobs: Job[]}} Overview
  * @typedef {{group: string, reason: string, error: string, count: number, oldest: ?string,
  *   newest: ?string}} Group
@@ -34,6 +34,8 @@
 const BASE = new URL('api/', import.meta.url);
 const TOKEN = `rmq-token ${BASE.pathname}`;
 const TIMEOUT = 10_000;
+/** The broker that this tab is about. */
+export const BROKER = new URLSearchParams(location.search).get('broker') ?? 'default';
 
 /** The service answered, and said no. */
 export class Refusal extends Error {
@@ -55,11 +57,12 @@ export function hasToken() {
   return sessionStorage.getItem(TOKEN) !== null;
 }
 
-/** @param {string} path @param {object} [body] @returns {Promise<Response>} */
-async function call(path, body) {
+/** @param {string} path @param {object} [body] @param {string} [broker] @returns {Promise<Response>} */
+async function call(path, body, broker = BROKER) {
+  const prefix = broker === 'default' ? '' : `brokers/${encodeURIComponent(broker)}/`;
   const headers = new Headers(body ? { 'content-type': 'application/json' } : {});
   if (hasToken()) headers.set('authorization', `Bearer ${sessionStorage.getItem(TOKEN)}`);
-  const response = await fetch(new URL(path, BASE), {
+  const response = await fetch(new URL(prefix + path, BASE), {
     method: body ? 'POST' : 'GET',
     body: body && JSON.stringify(body),
     headers,
@@ -72,6 +75,11 @@ async function call(path, body) {
 /** @param {string} path @param {Record<string, string>} [query] @returns {Promise<any>} */
 export async function get(path, query) {
   return (await call(query ? `${path}?${new URLSearchParams(query)}` : path)).json();
+}
+
+/** @param {string} broker @returns {Promise<Overview>} */
+export async function overviewOf(broker) {
+  return (await call('overview', undefined, broker)).json();
 }
 
 /** @param {string} path @param {object} body @returns {Promise<any>} */

@@ -1,6 +1,7 @@
 // Polls the service, draws what it says, and turns clicks into actions.
 
-import { get, hasToken, post, Refusal, setToken } from './api.js';
+import { BROKER, hasToken, overviewOf, post, Refusal, setToken } from './api.js';
+import { allAreReady, drawBrokers, syncBrokers } from './brokers.js';
 import { deadActions, drawDead } from './dead.js';
 import { byId, h, patch, pill, visible } from './dom.js';
 import { checkSoon } from './editor.js';
@@ -36,7 +37,7 @@ function explain(error) {
 
 function draw() {
   const problems = trouble.poll ? [] : (overview?.problems ?? []);
-  const [tone, word] = problems.length ? ['warn', 'Not ready'] : ['good', 'Ready'];
+  const [tone, word] = problems.length || !allAreReady() ? ['warn', 'Not ready'] : ['good', 'Ready'];
   const stale = overview ? ' This is what it last said.' : '';
   patch(byId('health'), trouble.poll ? pill('bad', 'No answer') : overview && pill(tone, word));
   patch(byId('alerts'),
@@ -49,6 +50,7 @@ function draw() {
   const parked = sum(overview.lanes, dead);
   document.title = `${parked ? `(${number(parked)}) ` : ''}${visible(overview.name)} · rmq`;
   patch(byId('name'), overview.name);
+  drawBrokers();
   drawTiles(overview);
   drawFlow(overview);
   drawKeys(overview);
@@ -59,7 +61,7 @@ function draw() {
 
 async function poll() {
   try {
-    const latest = /** @type {Overview} */ (await get('overview'));
+    const latest = await overviewOf(BROKER);
     setClock(latest.now);
     record(latest);
     // What a click met during an outage is over with it.
@@ -68,7 +70,7 @@ async function poll() {
     overview = latest;
     trouble.poll = '';
     byId('login').hidden = true;
-    await syncDead(latest);
+    await Promise.all([syncDead(latest), syncBrokers(latest)]);
   } catch (error) {
     const isLocked = error instanceof Refusal && error.status === 401;
     trouble.poll = isLocked ? '' : explain(error);
