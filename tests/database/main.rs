@@ -13,6 +13,7 @@ macro_rules! suite {
         suite! { $(#[$needs])? @
             outbox::a_send_reaches_the_broker_if_and_only_if_its_transaction_commits,
             outbox::a_send_keeps_its_options_format_and_interceptors,
+            outbox::a_propagated_header_passes_from_a_web_handler_through_each_row,
             outbox::what_could_never_be_sent_is_refused_at_once,
             outbox::it_works_from_the_start_with_no_broker_and_keeps_order,
             outbox::a_transaction_that_commits_late_is_not_passed_over,

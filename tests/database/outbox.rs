@@ -5,10 +5,11 @@ use std::time::Duration;
 use rmq_core::prelude::*;
 use rmq_core::testing::TestApp;
 use rmq_tests::{Fixture, Gate, Mode, Seen, eventually};
-use serde_json::Value;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::support::{Books, book, commit, connect};
+use super::support::{Books, book, bookkeeper, commit, connect};
 use super::{Db, SERVER};
 
 pub async fn a_send_reaches_the_broker_if_and_only_if_its_transaction_commits() {
@@ -55,11 +56,11 @@ impl Converter for Labelled {
         "application/x-labelled"
     }
 
-    fn encode(&self, value: Value) -> Result<Vec<u8>, rmq_core::BoxError> {
-        Ok([b"\0\xff", value.to_string().as_bytes()].concat())
+    fn encode<T: Serialize>(&self, value: &T) -> Result<Vec<u8>, rmq_core::BoxError> {
+        Ok([b"\0\xff", &serde_json::to_vec(value)?[..]].concat())
     }
 
-    fn decode(&self, body: &[u8]) -> Result<Value, rmq_core::BoxError> {
+    fn decode<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, rmq_core::BoxError> {
         Ok(serde_json::from_slice(&body[2..])?)
     }
 }
@@ -82,6 +83,18 @@ pub async fn a_send_keeps_its_options_format_and_interceptors() {
     app.advance(Duration::from_mins(1)).await;
     assert_eq!(app.queued::<i64>("é").await, [1, 2]);
     assert_eq!(books.numbers("select count(*) from rmq_outbox").await, [0]);
+}
+
+pub async fn a_propagated_header_passes_from_a_web_handler_through_each_row() {
+    let books = Books::new().await;
+    let app = books.app().propagate(["tenant"]).register(Queue::new("out"));
+    let app = TestApp::start(app.register(bookkeeper("out").queue("in"))).await;
+    commit(&app.database().with_header("tenant", "acme"), "in", [1]).await;
+    app.settle().await;
+    commit(&app.database(), "in", [2]).await;
+    let tenant = |message: &Message| message.header("tenant").map(|tenant| tenant.to_string());
+    let tenants = Vec::from_iter(app.queued("out").await.iter().map(tenant));
+    assert_eq!(tenants, [Some("acme".into()), None]);
 }
 
 pub async fn what_could_never_be_sent_is_refused_at_once() {

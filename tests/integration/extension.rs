@@ -1,12 +1,11 @@
-//! What users add: extractors, interceptors and converters.
+//! What users add: extractors and interceptors.
 
 use rmq_core::prelude::*;
-use rmq_core::{BoxError, Context, Extractor};
+use rmq_core::testing::TestApp;
+use rmq_core::{Context, Extension};
 use rmq_tests::{Fixture, Seen, header};
-use serde_json::Value;
 
-use crate::Order;
-
+#[derive(Clone)]
 struct Tenant(String);
 
 impl Extractor for Tenant {
@@ -118,56 +117,57 @@ async fn interceptors_nest_see_failures_and_may_fail_themselves() {
     );
 }
 
-/// An order as `id=7`.
-struct Form;
+/// Takes `tenant:` off the front of a body, and hands it on.
+struct Unwrap;
 
-impl Converter for Form {
-    fn content_type(&self) -> &str {
-        "application/x-form"
-    }
-
-    fn encode(&self, value: Value) -> Result<Vec<u8>, BoxError> {
-        Ok(format!("id={}", value["id"]).into_bytes())
-    }
-
-    fn decode(&self, body: &[u8]) -> Result<Value, BoxError> {
-        let id: u64 = str::from_utf8(body)?
-            .strip_prefix("id=")
-            .ok_or("no id")?
-            .parse()?;
-        Ok(serde_json::json!({ "id": id }))
+#[async_trait]
+impl Interceptor for Unwrap {
+    async fn intercept(&self, envelope: &Envelope, next: Next<'_>) -> HandlerResult {
+        let message = envelope.message();
+        let (tenant, body) = str::from_utf8(message.body())?
+            .split_once(':')
+            .ok_or("no tenant")?;
+        let next = next.with_message(message.clone().with_body(body));
+        next.with_extension(Tenant(tenant.into())).run().await
     }
 }
 
-#[tokio::test]
-async fn a_converter_is_chosen_by_content_type_and_a_reply_keeps_its_requests_format() {
-    let fx = Fixture::new().await;
-    let queue = fx.name("q");
-    let next = Listener::new(|order: Order| async move { Reply(Order { id: order.id + 1 }) });
-    let app = fx
-        .app()
-        .converter(Form)
-        .register(next.queue(&queue))
-        .start()
-        .await
-        .unwrap();
-    let json = RabbitTemplate::connect(&fx.url).await.unwrap();
+#[listener(queue = "q.wrapped", interceptor = Unwrap, retry = "1s")]
+async fn wrapped(n: u32, tenant: Extension<Tenant>, seen: State<Seen<String>>) -> HandlerResult {
+    seen.push(format!("{} {n}", tenant.0.0));
+    if n == 0 { Err("zero".into()) } else { Ok(()) }
+}
 
-    for (rabbit, body) in [
-        (app.rabbit(), "id=2"),
-        (json.with_converter(Form), "id=2"),
-        (json, r#"{"id":2}"#),
-    ] {
-        let raw: Message = rabbit
-            .convert_send_and_receive(&queue, &Order { id: 1 })
-            .await
-            .unwrap();
-        assert_eq!(raw.body(), body.as_bytes());
-        assert_eq!(
-            rabbit
-                .convert_send_and_receive(&queue, &Order { id: 5 })
-                .await,
-            Ok(Order { id: 6 })
-        );
+#[listener(queue = "q.batch", batch = 2, interceptor = [Unwrap])]
+async fn batched(all: Vec<u32>, envelopes: Vec<Envelope>, seen: State<Seen<String>>) {
+    for (n, envelope) in all.iter().zip(envelopes) {
+        seen.push(format!("{} {n}", envelope.extension::<Tenant>().unwrap().0));
     }
+}
+
+#[listener(queue = "q.bare", retry = "none")]
+async fn bare(_: Message, _: Extension<Tenant>) {}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_interceptor_of_one_listener_changes_its_message_and_hands_on_a_value() {
+    let seen = Seen::<String>::default();
+    let app = App::new()
+        .state(seen.clone())
+        .register(wrapped)
+        .register(batched);
+    let app = TestApp::start(app.register(bare)).await;
+    for (queue, body) in [
+        ("q.wrapped", "acme:1"),
+        ("q.wrapped", "acme:0"),
+        ("q.batch", "a:2"),
+        ("q.batch", "b:3"),
+        ("q.bare", "acme:4"),
+    ] {
+        app.rabbit().send(queue, Message::text(body)).await.unwrap();
+        app.advance(std::time::Duration::from_secs(1)).await;
+    }
+    assert_eq!(seen.now(), ["acme 1", "acme 0", "acme 0", "a 2", "b 3"]);
+    assert_eq!(app.queued::<String>("q.wrapped.dead").await, ["acme:0"]);
+    let error = app.dead_letters("q.bare").await[0].error().to_owned();
+    assert!(error.starts_with("no interceptor has handed on"), "{error}");
 }

@@ -3,13 +3,17 @@
 
 mod batches;
 mod breaker;
+mod brokers;
 mod clocks;
+mod context;
 mod control;
 mod crashes;
 mod delay;
 mod discovery;
+mod errors;
 mod extension;
 mod format;
+mod formats;
 mod held;
 mod hostile;
 mod keys;

@@ -4,29 +4,12 @@ use std::collections::BTreeMap;
 
 use rmq_core::prelude::*;
 use rmq_core::testing::TestApp;
-use rmq_core::{BoxError, Converter};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+
+use crate::formats::MessagePack;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Reading(f64, f32, u128, i64, Option<f64>);
-
-/// JSON by way of `Value`, as other formats go.
-struct Tree;
-
-impl Converter for Tree {
-    fn content_type(&self) -> &str {
-        "application/x-tree"
-    }
-
-    fn encode(&self, value: Value) -> Result<Vec<u8>, BoxError> {
-        Ok(serde_json::to_vec(&value)?)
-    }
-
-    fn decode(&self, body: &[u8]) -> Result<Value, BoxError> {
-        Ok(serde_json::from_slice(body)?)
-    }
-}
 
 #[tokio::test]
 async fn every_finite_number_keeps_every_bit() {
@@ -38,22 +21,12 @@ async fn every_finite_number_keeps_every_bit() {
     };
     let finite = std::iter::repeat_with(reading).filter(|r| r.0.is_finite() && r.1.is_finite());
     let mut sent = Vec::from_iter(finite.take(2000));
-    let app = App::new().register(Queue::new("q"));
-    let tree = TestApp::start(app.converter(Tree)).await;
-    tree.rabbit()
-        .convert_and_send_all("q", &sent)
-        .await
-        .unwrap();
-    assert_eq!(tree.queued::<Reading>("q").await, sent);
-
     sent[0].2 = u128::MAX;
-    assert!(tree.rabbit().convert_and_send("q", &sent[0]).await.is_err());
-    let json = TestApp::start(App::new().register(Queue::new("q"))).await;
-    json.rabbit()
-        .convert_and_send_all("q", &sent)
-        .await
-        .unwrap();
-    assert_eq!(json.queued::<Reading>("q").await, sent);
+    for app in [App::new(), App::new().converter(MessagePack)] {
+        let app = TestApp::start(app.register(Queue::new("q"))).await;
+        app.rabbit().convert_and_send_all("q", &sent).await.unwrap();
+        assert_eq!(app.queued::<Reading>("q").await, sent);
+    }
 }
 
 #[tokio::test]
@@ -63,17 +36,18 @@ async fn a_float_that_json_cannot_hold_is_refused_wherever_it_is() {
         Named { all: BTreeMap<u8, Vec<Reading>> },
     }
     let app = TestApp::start(App::new().register(Queue::new("q"))).await;
-    for rabbit in [app.rabbit(), app.rabbit().with_converter(Tree)] {
-        for reading in [
-            Reading(f64::INFINITY, 0.0, 0, 0, None),
-            Reading(0.0, f32::NAN, 0, 0, Some(1.0)),
-            Reading(0.0, 0.0, 0, 0, Some(f64::NEG_INFINITY)),
-        ] {
-            let all = [(1, vec![reading])].into();
-            let sent = rabbit.convert_and_send("q", &Nest::Named { all }).await;
-            let is_named = matches!(&sent, Err(SendError::Invalid(why)) if why.contains("as null"));
-            assert!(is_named, "{sent:?}");
-        }
+    for reading in [
+        Reading(f64::INFINITY, 0.0, 0, 0, None),
+        Reading(0.0, f32::NAN, 0, 0, Some(1.0)),
+        Reading(0.0, 0.0, 0, 0, Some(f64::NEG_INFINITY)),
+    ] {
+        let all = [(1, vec![reading])].into();
+        let sent = app
+            .rabbit()
+            .convert_and_send("q", &Nest::Named { all })
+            .await;
+        let is_named = matches!(&sent, Err(SendError::Invalid(why)) if why.contains("as null"));
+        assert!(is_named, "{sent:?}");
     }
     assert!(app.queued::<Message>("q").await.is_empty());
 }

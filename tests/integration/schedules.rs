@@ -207,3 +207,29 @@ async fn all_cron_jobs_share_one_scheduler() {
         1
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_test_kit_lets_schedules_fire_as_time_advances() {
+    let (seen, minute) = (Seen::<&str>::default(), Duration::from_mins(1));
+    let job = |name: &'static str| {
+        let seen = seen.clone();
+        let job = Job::new(move || {
+            seen.push(name);
+            async { Err::<(), _>("a failure ends no schedule") }
+        });
+        job.id(name)
+    };
+    let app = App::new()
+        .register(
+            job("rate")
+                .fixed_rate(40 * minute)
+                .initial_delay(5 * minute),
+        )
+        .register(job("cron").cron("0 0 9 * * *").zone("Asia/Seoul"));
+    let start: chrono::DateTime<Utc> = "2027-03-01T23:00:00Z".parse().unwrap();
+    let app = rmq_core::testing::TestApp::start(app).await;
+    app.advance(90 * minute).await;
+    assert_eq!(seen.now(), [""; 0]);
+    app.follow_schedules(start).advance(90 * minute).await;
+    assert_eq!(seen.now(), ["rate", "rate", "cron", "rate"]);
+}

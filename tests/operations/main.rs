@@ -1,6 +1,7 @@
 //! Operating a service: the `rmq` command, health, metrics and the console.
 
 mod access;
+mod brokers;
 mod check;
 mod console;
 mod dead;

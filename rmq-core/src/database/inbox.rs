@@ -141,6 +141,6 @@ impl<DB: Backend> Loan for Lent<DB> {
                 kept => kept?,
             }
         }
-        (open.commit().await).map_err(|error| Caused("cannot commit".into(), error.into()).into())
+        (open.commit().await).map_err(|error| Caused::by("cannot commit", error.into()).into())
     }
 }

@@ -152,9 +152,7 @@ impl Original<'_> {
             match caught(sent.map(Ok)).await {
                 Ok(Err(outage)) if outage.is_outage() => Err(outage),
                 Ok(Err(invalid @ SendError::Invalid(_))) => Ok(Err(HandlerError::fatal(invalid))),
-                Ok(Err(error)) => Ok(Err(
-                    Caused("cannot send the reply".into(), error.into()).into()
-                )),
+                Ok(Err(error)) => Ok(Err(Caused::by("cannot send the reply", error.into()).into())),
                 Ok(Ok(())) => Ok(Ok(())),
                 Err(panic) => Ok(Err(panic)),
             }

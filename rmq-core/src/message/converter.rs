@@ -96,7 +96,7 @@ impl Format {
                 return Ok(*text);
             }
         }
-        Ok(serde_json::from_str(&text).map_err(|error| mismatch::of_json(&error, &text))?)
+        serde_json::from_str(&text).map_err(|error| mismatch::of_json(error, &text))
     }
 }
 
@@ -129,7 +129,7 @@ impl Converters {
 
     pub(crate) fn decode<P: Payload>(&self, message: &Message) -> Result<P, Caused> {
         P::decode(message, &self.of(message)).map_err(|error| {
-            Caused(
+            Caused::by(
                 format!("cannot decode the body as {}", type_name::<P>()),
                 error,
             )

@@ -3,7 +3,7 @@
 use serde::de::IgnoredAny;
 use serde_json::{Error, Map, Value};
 
-use crate::support::text::shorten;
+use crate::support::text::{BoxError, Caused, shorten};
 
 const JAVA_SERIALIZED: &str = "application/x-java-serialized-object";
 
@@ -20,7 +20,7 @@ pub(super) fn of_bytes(problem: String, body: &[u8], media_type: &str) -> String
     }
 }
 
-pub(super) fn of_json(error: &Error, text: &str) -> String {
+pub(super) fn of_json(error: Error, text: &str) -> BoxError {
     let line: usize = text
         .split_inclusive('\n')
         .take(error.line().saturating_sub(1))
@@ -39,6 +39,7 @@ pub(super) fn of_json(error: &Error, text: &str) -> String {
         format!(
             "it has {word} at line {line} column {column}, which JSON does not allow; send null"
         )
+        .into()
     } else if serde_json::from_str(text).is_ok_and(is_wrapped) {
         "it was encoded twice: it is a JSON string with JSON in it; the sender should give its \
          converter the value, and not that value's JSON"
@@ -49,9 +50,10 @@ pub(super) fn of_json(error: &Error, text: &str) -> String {
         .then(|| fields(text.get(..=at)?))
         .flatten()
     {
-        format!("{error}; the fields there are {}", shorten(&fields, 512))
+        let text = format!("{error}; the fields there are {}", shorten(&fields, 512));
+        Caused(text, error.into()).into()
     } else {
-        error.to_string()
+        error.into()
     }
 }
 

@@ -45,20 +45,27 @@ pub(crate) fn error_chain(error: &(dyn Error + 'static)) -> String {
     let mut text = error.to_string();
     for source in with_sources(error).skip(1) {
         let source = source.to_string();
-        if !text.contains(&format!(": {source}")) && !text.ends_with(&source) {
+        let is_quoted = text.starts_with(&source) || text.ends_with(&source);
+        if !is_quoted && !text.contains(&format!(": {source}")) {
             text = format!("{text}: {source}");
         }
     }
     text
 }
 
-/// What was being done, with the error that it met as its source.
+/// A text that quotes its source.
 #[derive(Debug)]
 pub(crate) struct Caused(pub(crate) String, pub(crate) BoxError);
 
+impl Caused {
+    pub(crate) fn by(what: impl fmt::Display, source: BoxError) -> Self {
+        Self(format!("{what}: {}", error_chain(&*source)), source)
+    }
+}
+
 impl fmt::Display for Caused {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.0, error_chain(&*self.1))
+        f.write_str(&self.0)
     }
 }
 

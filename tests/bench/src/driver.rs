@@ -64,6 +64,7 @@ async fn run_cases(words: &[String], url: &str) -> Result<()> {
     let rounds: usize = std::env::var("BENCH_ROUNDS").map_or(Ok(3), |rounds| rounds.parse())?;
     let wanted =
         |case: &Case| words.is_empty() || words.iter().any(|word| case.title.contains(word));
+    let mut failures = 0;
     for case in cases::all().into_iter().filter(wanted) {
         if std::env::var("BENCH_URL").is_ok()
             && case
@@ -77,24 +78,30 @@ async fn run_cases(words: &[String], url: &str) -> Result<()> {
             );
             continue;
         }
-        let mut results = vec![Vec::new(); case.runs.len()];
-        for round in 0..if case.needs_one_round() { 1 } else { rounds } {
-            // Each round starts with another contender, so none always follows the same one.
-            for index in (0..case.runs.len()).map(|index| (index + round) % case.runs.len()) {
-                let run = Run {
-                    url: url.into(),
-                    ..case.runs[index].clone()
-                };
-                results[index].push(
-                    turn(run)
-                        .await
-                        .with_context(|| case.runs[index].name.clone())?,
-                );
+        match take_turns(&case, rounds, url).await {
+            Ok(results) => print(&case, &results),
+            Err(error) => {
+                eprintln!("\n{} failed: {error:#}", case.title);
+                failures += 1;
             }
         }
-        print(&case, &results);
     }
+    ensure!(failures == 0, "{failures} cases failed");
     Ok(())
+}
+
+/// The measurements of each contender.
+async fn take_turns(case: &Case, rounds: usize, url: &str) -> Result<Vec<Vec<Measurement>>> {
+    let mut results = vec![Vec::new(); case.runs.len()];
+    for round in 0..if case.needs_one_round() { 1 } else { rounds } {
+        // Each round starts with another contender, so none always follows the same one.
+        for index in (0..case.runs.len()).map(|index| (index + round) % case.runs.len()) {
+            let run = Run { url: url.into(), ..case.runs[index].clone() };
+            let name = run.name.clone();
+            results[index].push(turn(run).await.context(name)?);
+        }
+    }
+    Ok(results)
 }
 
 /// Prepares the queue, lets one contender run, and checks what it left there.
@@ -231,7 +238,7 @@ async fn spring(run: &Run, work: Spring) -> Result<Command> {
             ),
             (
                 "SPRING_RABBITMQ_LISTENER_SIMPLE_BATCHSIZE",
-                if run.options.is_empty() { "1" } else { "512" },
+                if run.options.is_empty() { "1" } else { "500" },
             ),
             ("LOGGING_LEVEL_ROOT", "error"),
         ]);
