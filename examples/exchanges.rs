@@ -93,11 +93,13 @@ async fn archive(file: String) {
     info!("headers: {file} is a PDF or a report");
 }
 
-#[tokio::main]
-async fn main() -> Result<(), rmq_core::Error> {
+pub fn app() -> App {
     App::new()
         .set_default("rmq.url", "embedded")
         .register(components!())
-        .run()
-        .await
+}
+
+#[tokio::main]
+async fn main() -> Result<(), rmq_core::Error> {
+    app().run().await
 }

@@ -9,7 +9,7 @@ use rmq_core::prelude::*;
 use serde::{Deserialize, Serialize};
 use tracing::info;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 struct Order {
     id: u64,
 }
@@ -38,6 +38,7 @@ async fn place_order(tick: Tick, rabbit: RabbitTemplate) -> HandlerResult {
     Ok(())
 }
 
+/// Picks an order from the warehouse.
 // The default waits are 1 s, 10 s and 1 min; these are shorter so that you need not watch for long.
 #[listener(
     queue = "q.orders",
@@ -56,13 +57,16 @@ async fn ship(order: Order, warehouse: State<Warehouse>, envelope: Envelope) -> 
     Ok(())
 }
 
-#[tokio::main]
-async fn main() -> Result<(), rmq_core::Error> {
+pub fn app() -> App {
     App::new()
         .set_default("rmq.url", "embedded") // RMQ_URL=amqp://... runs it on RabbitMQ
         .set_default("rmq.http", 0) // any free port on loopback; RMQ_HTTP=8080 chooses one
         .state(Warehouse::default())
         .register(components!())
-        .run()
-        .await
+        .register(sends!(Order, to = ("x.shop", "order.created")))
+}
+
+#[tokio::main]
+async fn main() -> Result<(), rmq_core::Error> {
+    app().run().await
 }

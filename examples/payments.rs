@@ -46,12 +46,13 @@ async fn place(tick: Tick, rabbit: RabbitTemplate) -> HandlerResult {
     Ok(rabbit.convert_and_send_all("q.payments", payments).await?)
 }
 
-#[tokio::main]
-async fn main() -> Result<(), rmq_core::Error> {
+pub fn app() -> App {
     let started = Instant::now();
     let app = App::new().set_default("rmq.url", "embedded");
-    app.state(Provider { started })
-        .register(components!())
-        .run()
-        .await
+    app.state(Provider { started }).register(components!())
+}
+
+#[tokio::main]
+async fn main() -> Result<(), rmq_core::Error> {
+    app().run().await
 }

@@ -4,12 +4,12 @@ use rmq_core::prelude::*;
 use serde::{Deserialize, Serialize};
 use tracing::info;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 struct PriceQuery {
     item: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 struct Price {
     cents: u32,
 }
@@ -37,11 +37,14 @@ async fn ask(tick: Tick, rabbit: RabbitTemplate) -> HandlerResult {
     Ok(())
 }
 
-#[tokio::main]
-async fn main() -> Result<(), rmq_core::Error> {
+pub fn app() -> App {
     App::new()
         .set_default("rmq.url", "embedded")
         .register(components!())
-        .run()
-        .await
+        .register(sends!(PriceQuery, to = "q.prices", reply = Price))
+}
+
+#[tokio::main]
+async fn main() -> Result<(), rmq_core::Error> {
+    app().run().await
 }

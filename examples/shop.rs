@@ -53,6 +53,13 @@ async fn post_order(
     }
 }
 
+pub fn app() -> App {
+    App::new()
+        .set_default("rmq.url", "embedded")
+        .register(components!())
+        .register(sends!(OrderCreated, to = ("x.shop", "order.created")))
+}
+
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     tracing_subscriber::fmt().with_target(false).init();
@@ -63,8 +70,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     )
     .await?;
 
-    let app = App::new().set_default("rmq.url", "embedded").database(pool);
-    let app = app.register(components!()).start().await?;
+    let app = app().database(pool).start().await?;
     let database = app.database::<Sqlite>()?;
 
     let port = tokio::net::TcpListener::bind("127.0.0.1:3000").await?;

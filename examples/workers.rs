@@ -43,8 +43,9 @@ async fn team(task: Task) {
     work("three workers", task, 1500).await;
 }
 
-/// Adds a replica's listeners: one on a queue shared round-robin, and one on a fair queue.
-fn replica(mut app: App, name: &'static str, millis: u64) -> App {
+/// It has a listener on a queue that is shared round-robin, and one on a fair queue.
+fn replica(name: &'static str, millis: u64) -> App {
+    let mut app = App::new().register(Exchange::fanout("x.tasks"));
     for (dispatch, prefetch) in [("round-robin", "250"), ("fair", "auto")] {
         let handle = move |task| async move {
             work(&format!("{dispatch}, {name} replica"), task, millis).await
@@ -57,17 +58,15 @@ fn replica(mut app: App, name: &'static str, millis: u64) -> App {
     app
 }
 
+pub fn app() -> App {
+    replica("quick", 100).register(components!())
+}
+
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     // Two replicas need one broker between them, so this example starts its own.
     let broker = rmq_broker::Broker::start().await?;
-    let app = || {
-        App::new()
-            .set_default("rmq.url", broker.url())
-            .register(Exchange::fanout("x.tasks"))
-    };
-    let slow = replica(app(), "slow", 3000);
-    let quick = replica(app(), "quick", 100).register(components!());
-    tokio::try_join!(slow.run(), quick.run())?;
+    let run = |app: App| app.set_default("rmq.url", broker.url()).run();
+    tokio::try_join!(run(replica("slow", 3000)), run(app()))?;
     Ok(())
 }

@@ -164,6 +164,12 @@ impl Broker {
         self.shared
             .with(|state| state.engine.lose_next_confirms(count));
     }
+
+    /// A delivery that is acked while this is on comes again once its channel has closed, as when
+    /// the ack was still on its way.
+    pub fn lose_acks(&self, on: bool) {
+        self.shared.with(|state| state.engine.lose_acks(on));
+    }
 }
 
 #[cfg(feature = "management")]

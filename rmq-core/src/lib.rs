@@ -30,6 +30,7 @@ mod app;
 pub mod cli;
 mod client;
 mod config;
+mod contract;
 #[cfg(feature = "database")]
 mod database;
 mod error;
@@ -55,6 +56,7 @@ pub use app::{App, Components, Register, RunningApp};
 pub use async_trait::async_trait;
 pub use client::{Outgoing, SendError};
 pub use config::{Config, ConfigError};
+pub use contract::Sends;
 #[cfg(feature = "database")]
 pub use database::{Backend, Database, Tx};
 pub use error::Error;
@@ -86,7 +88,7 @@ pub mod prelude {
         Ack, App, Binding, Brokers, Components, Config, Converter, Envelope, Exchange, Extractor,
         HandlerError, HandlerResult, Interceptor, Job, Listener, ListenerStatus, Listeners,
         Message, Next, Outgoing, Queue, RabbitTemplate, ReceiveError, Reply, RequestError,
-        RunningApp, SendError, SendInterceptor, SendNext, State, Tick, async_trait,
+        RunningApp, SendError, SendInterceptor, SendNext, State, Tick, async_trait, sends,
     };
     #[cfg(feature = "database")]
     pub use crate::{Database, Tx};

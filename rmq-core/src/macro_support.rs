@@ -8,8 +8,26 @@ pub use crate::app::discovery::Descriptor;
 use crate::config::{duration, options};
 use crate::handler::{Callable, Extractor, JobOutput, Output};
 use crate::message::Payload;
+pub use crate::message::shape::{NoSchema, Probe, Schema};
 pub use crate::message::type_id::TypeName;
 use crate::{Job, Listener};
+
+/// The schema of a type, or of the reply in it, if there is one.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __schema {
+    ($type:ty, $which:ident) => {{
+        #[allow(unused_imports)]
+        use $crate::macro_support::NoSchema as _;
+        $crate::macro_support::Probe::<$type>::$which
+    }};
+}
+
+#[cfg(feature = "asyncapi")]
+impl<O: Output<Body: schemars::JsonSchema>> Probe<O> {
+    /// Goes before that of [`NoSchema`], where it applies.
+    pub const OF_REPLY: Option<Schema> = Probe::<O::Body>::OWN;
+}
 
 /// The type of a function, which cannot be written.
 pub fn type_of<F: 'static>(_: F) -> TypeId {
@@ -31,8 +49,11 @@ impl<E: Extractor> Parameter for E {
 pub fn listener<P: Payload, E: Extractor, O: Output, R: Future<Output = O> + Send + 'static>(
     function: impl Sized,
     call: impl Fn(P, E) -> R + Send + Sync + 'static,
+    payload: Option<Schema>,
+    reply: Option<Schema>,
 ) -> Listener {
     Listener::of::<P>(type_name_of_val(&function), Callable::listener(call), false)
+        .with_schemas(payload, reply)
 }
 
 /// The same for a function that takes batches.
@@ -40,8 +61,11 @@ pub fn listener<P: Payload, E: Extractor, O: Output, R: Future<Output = O> + Sen
 pub fn batch<P: Payload, E: Extractor, O: Output, R: Future<Output = O> + Send + 'static>(
     function: impl Sized,
     call: impl Fn(Vec<P>, E) -> R + Send + Sync + 'static,
+    payload: Option<Schema>,
+    reply: Option<Schema>,
 ) -> Listener {
     Listener::of::<P>(type_name_of_val(&function), Callable::batch(call), true)
+        .with_schemas(payload, reply)
 }
 
 /// The same for a job.

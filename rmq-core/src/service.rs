@@ -7,6 +7,7 @@ use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::contract::Contract;
 use crate::error::Error;
 use crate::handler::Services;
 use crate::listener::{Container, Listeners};
@@ -28,6 +29,11 @@ pub(crate) struct Service {
     /// Why a start that went on in the background has failed.
     pub(crate) failure: Arc<SetOnce<Error>>,
     pub(crate) database: Option<Arc<dyn Upkeep>>,
+    #[cfg_attr(
+        not(feature = "http"),
+        allow(dead_code, reason = "it is for the console")
+    )]
+    pub(crate) contract: Arc<Contract>,
 }
 
 /// What an application needs of its database, whichever that is.

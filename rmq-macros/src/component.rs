@@ -35,7 +35,12 @@ pub(crate) fn expand(options: TokenStream, mut block: ItemImpl) -> TokenStream {
             .iter()
             .filter(|attribute| attribute.path().is_ident("cfg"));
         descriptors.push(
-            match descriptor::emit(&attributes, &method.sig, Some(&block.self_ty)) {
+            match descriptor::emit(
+                &attributes,
+                &method.attrs,
+                &method.sig,
+                Some(&block.self_ty),
+            ) {
                 Ok(descriptor) => quote!(#(#conditions)* #descriptor),
                 Err(error) => error.into_compile_error(),
             },

@@ -3,7 +3,7 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Error, Ident, Result, ReturnType, Signature, Type};
+use syn::{Attribute, Error, Ident, Meta, Result, ReturnType, Signature, Type};
 
 use crate::options::{Kind, Options};
 use crate::signature;
@@ -11,6 +11,7 @@ use crate::signature;
 /// `owner` is the type of the component that the function is a method of.
 pub(crate) fn emit(
     attributes: &[(Kind, TokenStream)],
+    others: &[Attribute],
     signature: &Signature,
     owner: Option<&Type>,
 ) -> Result<TokenStream> {
@@ -29,7 +30,14 @@ pub(crate) fn emit(
         Some(owner) => quote!(<#owner>::#name),
         None => quote!(#name),
     };
-    let builder = builder(kind, batch, signature, owner, &function)?;
+    let mut builder = builder(kind, batch, signature, owner, &function)?;
+    if kind == Kind::Listener {
+        let lines = others.iter().filter_map(|attribute| match &attribute.meta {
+            Meta::NameValue(doc) if doc.path.is_ident("doc") => Some(&doc.value),
+            _ => None,
+        });
+        builder.extend(quote!(.description(::core::concat!(#(#lines, "\n"),*))));
+    }
     let checks = all.iter().flat_map(|options| &options.checks);
     let calls = all.iter().map(|options| &options.calls);
     let [app, base] = ["app", "base"].map(|name| Ident::new(name, Span::mixed_site()));
@@ -113,10 +121,17 @@ fn builder(
         ReturnType::Default => quote!(()),
         ReturnType::Type(_, output) => quote!(#output),
     };
+    let schemas = payload_type.iter().map(|payload| {
+        quote!(
+            ::rmq_core::__schema!(#payload, OWN),
+            ::rmq_core::__schema!(#output, OF_REPLY),
+        )
+    });
     Ok(quote_spanned! {name.span()=>
         ::rmq_core::macro_support::#constructor::<#(#payload_type,)* #list_type, #output, _>(
             #function,
             |#(#payload,)* #list| #call,
+            #(#schemas)*
         )
     })
 }

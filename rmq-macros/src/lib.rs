@@ -74,7 +74,7 @@ fn function(kind: Kind, options: TokenStream, item: TokenStream) -> TokenStream 
     let mut function = parse_macro_input!(item as ItemFn);
     let mut attributes = vec![(kind, options.into())];
     attributes.extend(options::take_attributes(&mut function.attrs));
-    let descriptor = descriptor::emit(&attributes, &function.sig, None);
+    let descriptor = descriptor::emit(&attributes, &function.attrs, &function.sig, None);
     let descriptor = descriptor.unwrap_or_else(syn::Error::into_compile_error);
     quote!(#function #descriptor).into()
 }

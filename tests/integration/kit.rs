@@ -363,3 +363,17 @@ async fn a_blocked_connection_that_then_falls_silent_or_is_cut_is_replaced() {
         assert!(app.queued::<u32>("q").await.contains(&1));
     }
 }
+
+#[tokio::test]
+async fn messages_whose_acks_were_lost_come_again_in_order() {
+    let seen = rmq_tests::Seen::<u32>::default();
+    let app = TestApp::start(App::new().register(seen.listener().queue("q"))).await;
+    for n in 1..=3 {
+        app.broker().lose_acks(n > 1);
+        app.rabbit().convert_and_send("q", &n).await.unwrap();
+        app.settle().await;
+    }
+    app.broker().lose_acks(false);
+    app.broker().cut_connections();
+    assert_eq!(seen.count(5).await, [1, 2, 3, 2, 3]);
+}

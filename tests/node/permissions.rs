@@ -49,6 +49,88 @@ async fn an_account_that_may_not_configure_works_with_declaring_off() {
     );
 }
 
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_service_that_may_not_declare_runs_on_its_imported_definitions() {
+    let (node, ticks) = (Node::new(25650, "").await, Seen::default());
+    node.ctl(&["add_user", "shop", "007"]).await;
+    node.ctl(&["set_permissions", "shop", "", ".*", ".*"]).await;
+    let fx = Fixture::at(&node.url()).await;
+    let failing = || Listener::new(|_: u32| async { Err::<(), _>("no") }).retry("20ms, 2m");
+    let service = || {
+        let beat = Job::new(async |ticks: State<Seen<()>>| ticks.push(()));
+        (fx.app()
+            .state(ticks.clone())
+            .register(Exchange::fanout("x.all")))
+        .register(Binding::exchange("x.shop").to("x.all"))
+        .register(
+            failing()
+                .queue("q.urgent")
+                .exchange("x.shop")
+                .key("order.*")
+                .max_priority(9),
+        )
+        .register(
+            failing()
+                .queue("q.quorum")
+                .exchange("amq.topic")
+                .queue_type("quorum"),
+        )
+        .register(
+            failing()
+                .queue("q.keys")
+                .exchange("x.files")
+                .header("n", 1)
+                .ordered_by("routing_key")
+                .retry("20ms"),
+        )
+        .register(
+            beat.id("beat")
+                .fixed_rate(Duration::from_millis(50))
+                .singleton(true),
+        )
+    };
+    let restricted = service()
+        .set("rmq.declare", false)
+        .set("rmq.username", "shop")
+        .set("rmq.password", "007");
+    let file = tempfile::NamedTempFile::with_suffix(".json").unwrap();
+    std::fs::write(&file, restricted.definitions().unwrap().to_string()).unwrap();
+    node.ctl(&["import_definitions", file.path().to_str().unwrap()])
+        .await;
+    let bound = async || {
+        node.ctl(&["list_bindings", "source_name"])
+            .await
+            .contains("x.files")
+    };
+    eventually("the import", bound).await;
+
+    let app = restricted.start().await.unwrap();
+    let rabbit = app.rabbit();
+    rabbit
+        .convert_and_send(("x.all", "order.created"), &1)
+        .priority(9)
+        .await
+        .unwrap();
+    rabbit
+        .convert_and_send(("amq.topic", "any"), &2)
+        .await
+        .unwrap();
+    rabbit
+        .convert_and_send(("x.files", "key"), &3)
+        .header("n", 1)
+        .await
+        .unwrap();
+    fx.until_ready("q.urgent.wait.2m.high", 1).await;
+    fx.until_ready("q.quorum.wait.2m", 1).await;
+    assert_eq!(fx.take_dead("q.keys").await.data, b"3");
+    assert_eq!(fx.inspect("q.keys.quarantine").await.unwrap().0, 0);
+    ticks.count(2).await;
+    app.shutdown().await.unwrap();
+    // They are what it would have declared itself.
+    service().start().await.unwrap().shutdown().await.unwrap();
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs RabbitMQ"]
 async fn an_account_at_its_channel_limit_keeps_the_listeners_that_it_has() {

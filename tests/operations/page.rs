@@ -228,3 +228,40 @@ async fn a_message_that_the_outbox_holds_is_shown_as_text_with_its_error() {
         .until_text("#outbox", &format!("there is no queue {HOSTILE:?}"))
         .await;
 }
+
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
+async fn the_contract_is_shown_as_text_and_offered_as_a_file() {
+    let f = Fixture::new().await;
+    let print = Seen::<Vec<u8>>::default()
+        .listener()
+        .queue(f.name("q"))
+        .id("print");
+    let app = f
+        .app()
+        .register(print.description(HOSTILE).payload_schema::<Vec<u8>>());
+    let app = app.register(sends!(String, to = ("x.notes", "note.#")));
+    let expected = app.asyncapi().unwrap();
+    let (_app, site) = mount(app, Access::token("hunter2").unwrap()).await;
+    assert_eq!(site.get("/ops/console/api/asyncapi.json").await.status, 401);
+    let browser = Browser::start().await;
+    browser.open(&site.url("/ops/console/")).await;
+    browser.type_in("#token", "hunter2\n").await;
+    browser.until_text("#contract", HOSTILE).await;
+    browser.until_text("#contract", "x.notes [note.#]").await;
+    browser.click("#contract summary").await;
+    browser.until_text("#contract pre", "uint8").await;
+
+    let spy = "const make = URL.createObjectURL; URL.createObjectURL = (blob) => make(window.saved = blob)";
+    browser.run(spy).await;
+    browser
+        .click("[data-action=download][data-value='asyncapi.json']")
+        .await;
+    let saved = async || {
+        browser
+            .run("return window.saved?.text().then(JSON.parse)")
+            .await
+            == expected
+    };
+    eventually("the file", saved).await;
+}

@@ -188,7 +188,7 @@ impl Engine {
         queues
             .iter()
             .for_each(|queue| self.delete_if_abandoned(*queue));
-        self.settle(id, unacked.into_values().collect(), Outcome::Abandon);
+        self.abandon(id, unacked.into_values().collect());
         queues
             .into_iter()
             .for_each(|queue| self.carry_on_without_consumer(queue));

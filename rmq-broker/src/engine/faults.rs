@@ -1,5 +1,5 @@
-//! The faults that a test can ask the engine for: a restart, cut connections, an alarm, and
-//! confirms that are refused or never come.
+//! The faults that a test can ask the engine for: a restart, cut connections, an alarm,
+//! confirms that are refused or never come, and acks that are lost.
 
 use super::Engine;
 use crate::model::connection::Phase;
@@ -12,6 +12,7 @@ pub(super) struct Faults {
     pub(super) block_publishers: bool,
     /// An auto-delete queue outlives consumers that leave because the broker stops.
     pub(super) stopping: bool,
+    pub(super) loses_acks: bool,
     nacks: usize,
     losses: usize,
 }
@@ -45,6 +46,10 @@ impl Engine {
 
     pub(crate) fn lose_next_confirms(&mut self, count: usize) {
         self.faults.losses = count;
+    }
+
+    pub(crate) fn lose_acks(&mut self, on: bool) {
+        self.faults.loses_acks = on;
     }
 
     pub(crate) fn block_publishers(&mut self, on: bool) {

@@ -21,6 +21,12 @@ impl Engine {
         let channel = &mut self.channels[id];
         let deliveries = channel.take_unacked(tag, multiple)?;
         let Mode::Transactional(transaction) = &mut channel.mode else {
+            if self.faults.loses_acks && outcome == Outcome::Ack {
+                let lost = deliveries
+                    .iter()
+                    .map(|d| (d.tag, (d.queue, d.entry.clone())));
+                channel.lost_acks.extend(lost);
+            }
             self.settle(id, deliveries, outcome);
             return Ok(());
         };
@@ -41,6 +47,17 @@ impl Engine {
         self.answer(id, no_wait, Reply::RecoverOk);
         self.settle(id, deliveries, Outcome::Requeue);
         Ok(())
+    }
+
+    /// Gives back what a closing channel held, behind the deliveries whose acks were lost.
+    pub(super) fn abandon(&mut self, id: ChannelId, deliveries: Vec<Unacked>) {
+        let mut lost = std::mem::take(&mut self.channels[id].lost_acks);
+        lost.retain(|_, (queue, _)| self.queues.contains_key(*queue));
+        for (queue, entry) in lost.values() {
+            self.apply(*queue, entry.clone(), Outcome::Abandon);
+        }
+        self.settle(id, deliveries, Outcome::Abandon);
+        lost.into_values().for_each(|(queue, _)| self.serve(queue));
     }
 
     /// `deliveries` come oldest first. A queue hears of them consumer by consumer and is served

@@ -104,6 +104,8 @@ pub(crate) struct Channel {
     pub(crate) consumers: BTreeMap<Name, ConsumerId>,
     pub(crate) reply_consumer: Option<ReplyConsumer>,
     pub(crate) unacked: BTreeMap<u64, Unacked>,
+    /// By tag, the deliveries that a test has made come back when the channel closes, though acked.
+    pub(crate) lost_acks: BTreeMap<u64, (QueueId, Entry)>,
     pub(crate) timeout_timer: Slot,
     deliveries: u64,
 }

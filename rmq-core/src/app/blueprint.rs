@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{App, Declaration};
+use super::App;
 use crate::config::Config;
+use crate::contract::{Contract, topology_of};
 use crate::error::Error;
 use crate::handler::{Interceptor, States};
 use crate::listener::{self, Plan};
@@ -18,13 +19,14 @@ use crate::topology::Topology;
 pub(crate) struct Blueprint {
     pub(super) config: Config,
     pub(super) states: States,
-    pub(super) listeners: Vec<Plan>,
+    pub(crate) listeners: Vec<Plan>,
     pub(super) jobs: Vec<JobPlan>,
     pub(super) topology: Topology,
-    pub(super) interceptors: Vec<Arc<dyn Interceptor>>,
-    pub(super) send_interceptors: Vec<Arc<dyn SendInterceptor>>,
+    pub(crate) interceptors: Vec<Arc<dyn Interceptor>>,
+    pub(crate) send_interceptors: Vec<Arc<dyn SendInterceptor>>,
     pub(super) converters: Converters,
     pub(super) database: Option<Arc<dyn Upkeep>>,
+    pub(crate) contract: Arc<Contract>,
     pub(super) warnings: Vec<String>,
 }
 
@@ -76,43 +78,29 @@ impl App {
         let plan = |job| JobPlan::new(job, &config, &states, &mut mistakes);
         let jobs: Vec<JobPlan> = self.jobs.into_iter().map(plan).collect();
 
-        let mut topology = Topology::default();
-        let mut bindings = Vec::new();
-        for (declaration, at) in self
-            .declarations
-            .into_iter()
-            .filter(|_| config.settings().declare)
-        {
-            let place = format!("what is registered at {}:{}", at.file(), at.line());
-            let added = match declaration {
-                Declaration::Queue(queue) => topology.add_queue(queue),
-                Declaration::Exchange(exchange) => topology.add_exchange(exchange),
-                Declaration::Binding(binding) => {
-                    bindings.push((place.clone(), binding.clone()));
-                    topology.add_binding(binding)
-                }
-            };
-            mistakes.extend(added.err().map(|text| format!("{place}: {text}")));
-        }
-        for plan in &listeners {
-            let origin = &plan.routes[0].origin;
-            let clashes = plan.contribute(&mut topology);
-            mistakes.extend(clashes.iter().map(|text| format!("{origin}: {text}")));
-            bindings.extend(
-                plan.bindings
-                    .iter()
-                    .map(|b| (origin.to_string(), b.clone())),
-            );
-        }
-        // An exchange's type may be stated after its bindings, so these are checked last.
-        for (place, binding) in bindings {
-            mistakes.extend(
-                topology
-                    .check_routing(&binding)
-                    .err()
-                    .map(|text| format!("{place}: {text}")),
-            );
-        }
+        let declared = if config.settings().declare {
+            &self.declarations[..]
+        } else {
+            &[]
+        };
+        let topology = topology_of(declared, &listeners, &mut mistakes);
+        let resolve = |sends: crate::Sends| {
+            sends
+                .resolve(&config)
+                .map_err(|why| mistakes.push(why))
+                .ok()
+        };
+        let contract = Contract {
+            config: config.clone(),
+            listeners: listeners.clone(),
+            singletons: jobs
+                .iter()
+                .filter_map(|job| job.singleton.clone())
+                .collect(),
+            declarations: self.declarations,
+            sends: self.sends.into_iter().filter_map(resolve).collect(),
+            format: converters.preferred(),
+        };
         for (index, job) in jobs.iter().enumerate() {
             let shares =
                 |other: &&JobPlan| job.singleton.is_some() && other.singleton == job.singleton;
@@ -133,6 +121,7 @@ impl App {
             send_interceptors,
             converters,
             database: self.database,
+            contract: Arc::new(contract),
             warnings: Vec::new(),
         };
         Ok((blueprint, mistakes))

@@ -4,6 +4,7 @@ mod blueprint;
 mod brokers;
 #[cfg(feature = "database")]
 mod database;
+mod describe;
 pub(crate) mod discovery;
 mod register;
 mod run;
@@ -22,6 +23,7 @@ pub use register::Register;
 pub use running::RunningApp;
 
 use crate::config::Sources;
+use crate::contract::{Declaration, Place, Sends};
 use crate::error::Error;
 use crate::handler::{Interceptor, States};
 use crate::listener::Listener;
@@ -29,7 +31,6 @@ use crate::message::{Converter, Converters};
 use crate::schedule::Job;
 use crate::service::Upkeep;
 use crate::template::SendInterceptor;
-use crate::topology::{Binding, Exchange, Queue};
 
 /// A service: its state, listeners, jobs and topology.
 ///
@@ -52,7 +53,8 @@ pub struct App {
     states: States,
     listeners: Vec<Listener>,
     jobs: Vec<Job>,
-    declarations: Vec<(Declaration, &'static Location<'static>)>,
+    declarations: Vec<(Declaration, Place)>,
+    sends: Vec<Sends>,
     /// The annotated functions that are in, so that none gets in twice.
     discovered: Vec<std::any::TypeId>,
     interceptors: Vec<Arc<dyn Interceptor>>,
@@ -62,12 +64,6 @@ pub struct App {
     pub(crate) brokers: Vec<App>,
     pub(crate) sources: Sources,
     mistakes: Vec<String>,
-}
-
-enum Declaration {
-    Queue(Queue),
-    Exchange(Exchange),
-    Binding(Binding),
 }
 
 impl App {
@@ -83,8 +79,8 @@ impl App {
         self
     }
 
-    /// Adds an annotated function by name, `components!()`, or a [`Listener`], [`Job`], [`Queue`],
-    /// [`Exchange`] or [`Binding`].
+    /// Adds an annotated function by name, `components!()`, [`sends!`](crate::sends), or a [`Listener`],
+    /// [`Job`], [`Queue`](crate::Queue), [`Exchange`](crate::Exchange) or [`Binding`](crate::Binding).
     #[track_caller]
     pub fn register<M>(mut self, item: impl Register<M>) -> Self {
         item.add_to(&mut self, Location::caller());

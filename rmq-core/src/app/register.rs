@@ -1,13 +1,10 @@
 //! The kinds of thing that `App::register` takes.
 
-use std::panic::Location;
-
-use super::{App, Components, Declaration};
+use super::{App, Components};
+use crate::contract::{Declaration, Place, Sends};
 use crate::listener::Listener;
 use crate::schedule::Job;
 use crate::topology::{Binding, Exchange, Queue};
-
-type At = &'static Location<'static>;
 
 /// What [`App::register`] takes. `M` only tells the implementations apart.
 #[diagnostic::on_unimplemented(
@@ -17,31 +14,37 @@ type At = &'static Location<'static>;
 )]
 pub trait Register<M> {
     #[doc(hidden)]
-    fn add_to(self, app: &mut App, at: At);
+    fn add_to(self, app: &mut App, at: Place);
 }
 
 impl Register<()> for Components {
-    fn add_to(self, app: &mut App, at: At) {
+    fn add_to(self, app: &mut App, at: Place) {
         Components::add_to(self, app, at);
     }
 }
 
 impl Register<()> for Listener {
-    fn add_to(self, app: &mut App, _: At) {
+    fn add_to(self, app: &mut App, _: Place) {
         app.listeners.push(self);
     }
 }
 
 impl Register<()> for Job {
-    fn add_to(self, app: &mut App, _: At) {
+    fn add_to(self, app: &mut App, _: Place) {
         app.jobs.push(self);
+    }
+}
+
+impl Register<()> for Sends {
+    fn add_to(self, app: &mut App, _: Place) {
+        app.sends.push(self);
     }
 }
 
 macro_rules! declarations {
     ($($kind:ident),*) => {$(
         impl Register<()> for $kind {
-            fn add_to(self, app: &mut App, at: At) {
+            fn add_to(self, app: &mut App, at: Place) {
                 app.declarations.push((Declaration::$kind(self), at));
             }
         }
@@ -54,7 +57,7 @@ macro_rules! functions {
     (@impl $($A:ident)*) => {
         #[diagnostic::do_not_recommend]
         impl<F: Fn($($A),*) -> R + 'static, R, $($A),*> Register<fn($($A),*) -> R> for F {
-            fn add_to(self, app: &mut App, at: At) {
+            fn add_to(self, app: &mut App, at: Place) {
                 app.discover_function::<F>(at);
             }
         }

@@ -99,6 +99,7 @@ impl RunningApp {
                     stopping: stopping.clone(),
                     failure: failure.clone(),
                     database: blueprint.database,
+                    contract: blueprint.contract,
                 }
             };
         let app = Self {
@@ -166,6 +167,14 @@ impl RunningApp {
         result
     }
 
+    pub(crate) fn kill(&self) {
+        for service in &self.services {
+            service.services.tasks.abort();
+            service.services.rabbit.client().kill();
+            service.listeners.abort();
+        }
+    }
+
     fn unfinished(&self) -> String {
         let listeners = (self.services.iter().flat_map(|each| &each.containers))
             .filter(|c| c.control.status() != ListenerStatus::Stopped);
@@ -184,11 +193,7 @@ impl RunningApp {
 
 impl Drop for RunningApp {
     fn drop(&mut self) {
-        for service in &self.services {
-            service.services.tasks.abort();
-            service.services.rabbit.client().kill();
-            service.listeners.abort();
-        }
+        self.kill();
     }
 }
 

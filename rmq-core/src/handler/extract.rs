@@ -184,6 +184,9 @@ impl<'a> Setup<'a> {
             transactors: Vec::new(),
             mistakes: Vec::new(),
         };
+        if states.may_be_missing {
+            return Review::default();
+        }
         check(&mut setup);
         if role == Role::ManualListener && setup.acks != 1 {
             setup.mistake("with `ack = \"manual\"` it needs exactly one parameter of type `Ack`");

@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::{Context, Extractor, HandlerError, HandlerResult, Output, Review, Role, Setup, States};
+use crate::message::shape::Shape;
 use crate::message::{Converters, Message, Payload};
 use crate::retry::Reason;
 use crate::support::text::panic_text;
@@ -111,8 +112,8 @@ impl fmt::Display for Origin {
     }
 }
 
-type Call = BoxFuture<'static, HandlerResult<Option<Message>>>;
-type Start = dyn Fn(&Context<'_>) -> HandlerResult<Call> + Send + Sync;
+pub(crate) type Called = BoxFuture<'static, HandlerResult<Option<Message>>>;
+type Start = dyn Fn(&Context<'_>) -> HandlerResult<Called> + Send + Sync;
 
 /// A listener's or a job's function, with its types erased.
 #[derive(Clone)]
@@ -121,7 +122,8 @@ pub(crate) struct Callable {
     check: fn(&mut Setup<'_>),
     /// Whether a message would decode into the payload.
     pub(crate) probe: fn(&Converters, &Message) -> HandlerResult,
-    pub(crate) replies: bool,
+    pub(crate) payload: Shape,
+    pub(crate) reply: Option<Shape>,
 }
 
 impl Callable {
@@ -178,13 +180,24 @@ impl Callable {
             start: Arc::new(start),
             check: E::check,
             probe,
-            replies,
+            payload: Shape::of::<P>(None),
+            reply: replies.then(|| Shape::of::<<R::Output as Output>::Body>(None)),
         }
     }
 
     /// Decodes and extracts at once; the future runs the function. Both may panic.
-    pub(crate) fn start(&self, context: &Context<'_>) -> HandlerResult<Call> {
+    pub(crate) fn start(&self, context: &Context<'_>) -> HandlerResult<Called> {
         (self.start)(context)
+    }
+
+    /// Puts code around the function, with nothing of rmq's in between.
+    #[cfg(feature = "testing")]
+    pub(crate) fn wrap(
+        &mut self,
+        around: impl Fn(&[crate::Envelope], Called) -> Called + Send + Sync + 'static,
+    ) {
+        let start = self.start.clone();
+        self.start = Arc::new(move |context| Ok(around(context.envelopes, start(context)?)));
     }
 
     /// Whether both are copies of one function.

@@ -17,6 +17,8 @@ pub use error::{HandlerError, HandlerResult};
 pub(crate) use extract::missing;
 pub use extract::{Context, Extractor, Setup, Tick};
 pub(crate) use extract::{Review, Role, Services};
+#[cfg(feature = "testing")]
+pub(crate) use function::Called;
 pub(crate) use function::{Callable, Origin, caught};
 pub use function::{JobFn, ListenerFn};
 pub use intercept::{Extension, Interceptor, Next};

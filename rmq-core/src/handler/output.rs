@@ -49,6 +49,8 @@ impl ReplyBody for Message {
 pub trait Output: Send + 'static {
     #[doc(hidden)]
     const REPLIES: bool;
+    #[doc(hidden)]
+    type Body;
 
     /// `request` is given if, and only if, `REPLIES`.
     #[doc(hidden)]
@@ -57,6 +59,7 @@ pub trait Output: Send + 'static {
 
 impl Output for () {
     const REPLIES: bool = false;
+    type Body = ();
 
     fn into_reply(self, _: Option<(&Message, &Format)>) -> HandlerResult<Option<Message>> {
         Ok(None)
@@ -65,6 +68,7 @@ impl Output for () {
 
 impl<T: ReplyBody> Output for Reply<T> {
     const REPLIES: bool = true;
+    type Body = T;
 
     fn into_reply(self, request: Option<(&Message, &Format)>) -> HandlerResult<Option<Message>> {
         let reply = request.map(|(request, format)| self.0.into_message(request, format));
@@ -74,6 +78,7 @@ impl<T: ReplyBody> Output for Reply<T> {
 
 impl<T: Output, E: Into<HandlerError> + Send + 'static> Output for Result<T, E> {
     const REPLIES: bool = T::REPLIES;
+    type Body = T::Body;
 
     fn into_reply(self, request: Option<(&Message, &Format)>) -> HandlerResult<Option<Message>> {
         self.map_err(Into::into)?.into_reply(request)

@@ -38,25 +38,28 @@ impl<T> Deref for State<T> {
 
 /// One value of each type.
 #[derive(Clone, Default)]
-pub(crate) struct States(BTreeMap<TypeId, Arc<dyn Any + Send + Sync>>);
+pub(crate) struct States {
+    values: BTreeMap<TypeId, Arc<dyn Any + Send + Sync>>,
+    /// The application is only being described.
+    pub(crate) may_be_missing: bool,
+}
 
 impl States {
     pub(crate) fn insert<T: Send + Sync + 'static>(&mut self, value: T) {
-        self.0.insert(TypeId::of::<T>(), Arc::new(value));
+        self.values.insert(TypeId::of::<T>(), Arc::new(value));
     }
 
     /// Adds those of an outer application, where it has none of their type.
     pub(crate) fn inherit(&mut self, outer: &Self) {
-        self.0 = outer.0.clone().into_iter().chain(self.0.clone()).collect();
+        let own = std::mem::replace(self, outer.clone());
+        self.values.extend(own.values);
     }
 
     /// The `T` that was given, bare or in an `Arc`.
     pub(crate) fn get<T: Send + Sync + 'static>(&self) -> Option<State<T>> {
-        match self.0.get(&TypeId::of::<T>()) {
+        match self.values.get(&TypeId::of::<T>()) {
             Some(value) => value.clone().downcast().ok().map(State),
-            None => self
-                .0
-                .get(&TypeId::of::<Arc<T>>())?
+            None => (self.values.get(&TypeId::of::<Arc<T>>())?)
                 .downcast_ref()
                 .cloned()
                 .map(State),

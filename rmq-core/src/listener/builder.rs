@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::config::options::{Written, exact};
 use crate::handler::{Callable, Extractor, Interceptor, ListenerFn, Origin, Output};
+use crate::message::shape::Schema;
 use crate::message::{HeaderValue, Payload};
 
 /// What `#[listener]` says, said at run time. Each method is the option of the same name.
@@ -31,6 +32,7 @@ pub struct Listener {
     pub(super) headers: Vec<(String, HeaderValue)>,
     pub(super) type_ids: Vec<String>,
     pub(super) interceptors: Vec<Arc<dyn Interceptor>>,
+    pub(super) description: String,
 }
 
 macro_rules! setters {
@@ -69,7 +71,7 @@ impl Listener {
 
     #[track_caller]
     pub(crate) fn of<P: Payload>(path: &str, callable: Callable, takes_batches: bool) -> Self {
-        let (options, keys, headers, type_ids, interceptors) = Default::default();
+        let (options, keys, headers, type_ids, interceptors, description) = Default::default();
         let (origin, payload_type_id) = (Origin::here(path), P::stated_type_id());
         Self {
             origin,
@@ -81,7 +83,39 @@ impl Listener {
             headers,
             type_ids,
             interceptors,
+            description,
         }
+    }
+
+    pub(crate) fn with_schemas(mut self, payload: Option<Schema>, reply: Option<Schema>) -> Self {
+        let shapes = [
+            (Some(&mut self.callable.payload), payload),
+            (self.callable.reply.as_mut(), reply),
+        ];
+        for (shape, schema) in shapes {
+            shape
+                .into_iter()
+                .for_each(|shape| shape.schema = schema.or(shape.schema));
+        }
+        self
+    }
+
+    /// What the contract says of it. The attribute gives the function's doc comment.
+    pub fn description(mut self, text: &str) -> Self {
+        self.description = text.into();
+        self
+    }
+
+    /// Gives its payload the schema of `T` in the contract. The attribute finds that by itself.
+    #[cfg(feature = "asyncapi")]
+    pub fn payload_schema<T: schemars::JsonSchema>(self) -> Self {
+        self.with_schemas(crate::message::shape::Probe::<T>::OWN, None)
+    }
+
+    /// The same for its reply.
+    #[cfg(feature = "asyncapi")]
+    pub fn reply_schema<T: schemars::JsonSchema>(self) -> Self {
+        self.with_schemas(None, crate::message::shape::Probe::<T>::OWN)
     }
 
     /// Sets an option from text, which may hold `${key:default}` placeholders.

@@ -33,5 +33,9 @@ mod upkeep;
 pub use builder::Listener;
 pub(crate) use container::Container;
 pub use control::{ListenerStatus, Listeners};
+#[cfg(feature = "testing")]
+pub(crate) use dispatch::Order;
 pub(crate) use plan::Plan;
 pub(crate) use planner::plan_all;
+#[cfg(feature = "asyncapi")]
+pub(crate) use {key::Key, plan::Route};

@@ -12,6 +12,7 @@ use crate::retry::{DeliveryLimit, Reason};
 use crate::template::{Destination, reply};
 use crate::topology::{Binding, Class, Exchange, Form, NO_DELIVERY_LIMIT, Queue, Topology};
 
+#[derive(Clone)]
 pub(crate) struct Plan {
     pub(crate) id: String,
     pub(crate) queue: Queue,
@@ -33,6 +34,7 @@ pub(crate) struct Plan {
 }
 
 /// One of the functions that share a queue.
+#[derive(Clone)]
 pub(crate) struct Route {
     pub(crate) origin: Origin,
     pub(crate) callable: Callable,
@@ -40,6 +42,11 @@ pub(crate) struct Route {
     pub(crate) type_ids: Vec<String>,
     pub(crate) send_to: Option<Destination>,
     pub(crate) interceptors: Vec<Arc<dyn Interceptor>>,
+    #[cfg_attr(
+        not(feature = "asyncapi"),
+        allow(dead_code, reason = "it is for the contract")
+    )]
+    pub(crate) description: String,
     /// The database of its `Tx`.
     pub(crate) transactor: Option<Arc<dyn Transactor>>,
 }

@@ -250,10 +250,12 @@ fn plan(group: &mut [Member], o: &mut Options, config: &Config, states: &States)
     if takes_batches && plan.routes.len() > 1 {
         o.mistake("a `batch` listener cannot share its queue");
     }
-    if dedupe_by.flatten().is_some() && plan.routes.iter().all(|route| route.transactor.is_none()) {
+    let has_tx = plan.routes.iter().any(|route| route.transactor.is_some());
+    if dedupe_by.flatten().is_some() && !has_tx && !states.may_be_missing {
         o.mistake("`dedupe_by` needs a function that takes a `Tx`");
     }
-    let replies_in_tx = |route: &Route| route.transactor.is_some() && route.callable.replies;
+    let replies_in_tx =
+        |route: &Route| route.transactor.is_some() && route.callable.reply.is_some();
     if config.settings().broker.is_some() && plan.routes.iter().any(replies_in_tx) {
         o.mistake("a `Tx` sends to the default broker, so on another it cannot go with a `Reply`");
     }
@@ -301,6 +303,7 @@ fn routes(group: &mut [Member], role: Role, states: &States) -> Vec<Route> {
             callable,
             payload_type_id,
             interceptors,
+            description,
             ..
         } = listener.clone();
         if let Some((route, _)) = routes
@@ -340,9 +343,9 @@ fn routes(group: &mut [Member], role: Role, states: &States) -> Vec<Route> {
         let send_to = options
             .text("send_to")
             .map(|address| Destination::of_address(&address));
-        if send_to.is_some() && !callable.replies {
+        if send_to.is_some() && callable.reply.is_none() {
             options.mistake("`send_to` needs a function that returns a `Reply`");
-        } else if callable.replies && role != Role::Listener {
+        } else if callable.reply.is_some() && role != Role::Listener {
             options.mistake("a `Reply` goes with neither `batch` nor manual `ack`");
         }
         let (mistakes, transactor) = callable.review(states, role);
@@ -354,6 +357,7 @@ fn routes(group: &mut [Member], role: Role, states: &States) -> Vec<Route> {
                 type_ids: type_ids.clone(),
                 send_to,
                 interceptors,
+                description,
                 transactor,
             },
             default,

@@ -53,6 +53,13 @@ pub trait Converter: Send + Sync + 'static {
 pub struct Format(Option<Arc<dyn Erased>>);
 
 impl Format {
+    #[cfg(feature = "asyncapi")]
+    pub(crate) fn content_type(&self) -> &str {
+        self.0
+            .as_ref()
+            .map_or("application/json", |custom| custom.label())
+    }
+
     pub(crate) fn encode(&self, value: &(impl ToMessage + ?Sized)) -> Result<Message, String> {
         (value.to_message(self))
             .map_err(|error| format!("the value cannot be serialised: {}", error_chain(&*error)))

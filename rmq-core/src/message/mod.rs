@@ -14,6 +14,7 @@ mod payload;
 pub(crate) mod propagated;
 #[cfg(feature = "protobuf")]
 mod protobuf;
+pub(crate) mod shape;
 pub(crate) mod type_id;
 mod unpack;
 
@@ -63,6 +64,9 @@ pub struct Message {
     pub(crate) flaw: Option<Arc<String>>,
     /// How its properties and names that are not text read, once one has been asked for.
     spelled: OnceLock<Arc<Spellings>>,
+    /// The Rust type that it was converted from.
+    #[cfg(feature = "testing")]
+    pub(crate) made_from: Option<&'static str>,
 }
 
 type Spellings = Vec<(Vec<u8>, String)>;
@@ -115,6 +119,8 @@ impl Message {
             received: true,
             flaw: None,
             spelled: OnceLock::new(),
+            #[cfg(feature = "testing")]
+            made_from: None,
         }
     }
 

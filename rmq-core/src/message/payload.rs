@@ -55,6 +55,11 @@ impl<T: Serialize + ?Sized> ToMessage for T {
 }
 
 pub(super) fn typed<T: ?Sized>(message: Message) -> Message {
+    #[cfg(feature = "testing")]
+    let message = Message {
+        made_from: Some(std::any::type_name::<T>()),
+        ..message
+    };
     match type_id::of::<T>() {
         Some(id) => message.with_header(names::TYPE_ID, id),
         None => message,

@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::converter::media_type;
 use super::payload::typed;
+use super::shape::PROTOBUF;
 use super::{Format, Message, Payload, ToMessage, type_id};
 use crate::support::text::BoxError;
 
@@ -32,9 +33,7 @@ impl<T: prost::Message + Default + 'static> Payload for Protobuf<T> {
 impl<T: prost::Message> ToMessage for Protobuf<T> {
     fn to_message(&self, _: &Format) -> Result<Message, BoxError> {
         let message = Message::bytes(self.0.encode_to_vec());
-        Ok(typed::<T>(
-            message.with_content_type("application/x-protobuf"),
-        ))
+        Ok(typed::<T>(message.with_content_type(PROTOBUF)))
     }
 }
 

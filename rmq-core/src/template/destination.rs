@@ -6,8 +6,8 @@ use crate::message::Message;
 /// A queue name, or `(exchange, routing_key)`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Destination {
-    exchange: String,
-    routing_key: String,
+    pub(crate) exchange: String,
+    pub(crate) routing_key: String,
 }
 
 impl Destination {

@@ -71,6 +71,15 @@ impl<'a> SendNext<'a> {
         }
     }
 
+    /// For another send that is to go ahead of this one.
+    #[cfg(feature = "testing")]
+    pub(crate) fn twin(&self) -> Self {
+        Self {
+            turn: None,
+            ..*self
+        }
+    }
+
     /// Refuses now whatever the relay could never send.
     async fn keep(self, outbox: &dyn Outbox, outgoing: Outgoing) -> Result<(), SendError> {
         let ((span, outgoing), client) = (traced(outgoing), &*self.parts.client.0);

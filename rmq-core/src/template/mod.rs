@@ -153,6 +153,11 @@ impl RabbitTemplate {
         self.with(|parts| parts.gzip = true)
     }
 
+    #[cfg(feature = "testing")]
+    pub(crate) fn with_only(&self, interceptors: Vec<Arc<dyn SendInterceptor>>) -> Self {
+        self.with(|parts| parts.interceptors = interceptors)
+    }
+
     fn with(&self, change: impl FnOnce(&mut Parts)) -> Self {
         let mut parts = Parts::clone(&self.0);
         change(&mut parts);

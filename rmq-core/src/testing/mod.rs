@@ -2,23 +2,27 @@
 //!
 //! The application runs its production code over real AMQP; only the broker is `rmq-broker`.
 
+mod explore;
+mod rig;
+mod sent;
 mod settle;
 mod time;
 
 use std::any::{Any, type_name_of_val};
+use std::collections::HashSet;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+pub use explore::{Exploration, Explored, Finding, explore};
+use rig::Rig;
 pub use rmq_broker::Broker;
-use time::Calendar;
 
 use crate::admin::DeadLetter;
 use crate::admin::sweep::{Action, Sweep, Watch};
 use crate::amqp::Properties;
-use crate::app::{App, RunningApp};
-use crate::client::{Outgoing, start_broker};
+use crate::app::App;
+use crate::client::Outgoing;
 use crate::error::Error;
 use crate::handler::{HandlerResult, State};
 use crate::listener::{Container, Listeners};
@@ -50,18 +54,11 @@ use crate::topology::dead_queue_name;
 /// # }
 /// ```
 pub struct TestApp {
-    whole: Arc<Whole>,
+    rig: Arc<Rig>,
     /// Which of the brokers its template, its views and its faults are of.
     index: usize,
     /// The same application, as seen on each further broker.
     others: Vec<TestApp>,
-}
-
-struct Whole {
-    app: RunningApp,
-    brokers: Vec<Broker>,
-    wait_limit: Mutex<Duration>,
-    calendar: Mutex<Calendar>,
 }
 
 impl TestApp {
@@ -76,35 +73,28 @@ impl TestApp {
 
     /// The same, for a test that expects start-up to fail.
     pub async fn try_start(app: App) -> Result<Self, Error> {
-        let (mut app, mut brokers) = (app.set("rmq.http", "off"), Vec::new());
-        for _ in 0..=app.brokers.len() {
-            brokers.push(start_broker(Broker::builder().record_published()).await?);
-        }
-        let further = app.brokers.iter_mut().map(|inner| &mut inner.sources);
-        for (sources, broker) in [&mut app.sources].into_iter().chain(further).zip(&brokers) {
-            sources.broker_url = Some(broker.url());
-        }
-        let app = RunningApp::assemble(app.blueprints()?).await?;
-        try_join_all(app.services.iter().map(Service::start_listeners)).await?;
-        let whole = Arc::new(Whole {
-            app,
-            brokers,
-            wait_limit: Duration::from_secs(10).into(),
-            calendar: Mutex::default(),
-        });
+        Ok(Self::of(Rig::start(app, None).await?))
+    }
+
+    fn of(rig: Rig) -> Self {
+        let rig = Arc::new(rig);
         let view = |index, others| Self {
-            whole: whole.clone(),
+            rig: rig.clone(),
             index,
             others,
         };
-        let others = (1..whole.brokers.len()).map(|index| view(index, Vec::new()));
-        Ok(view(0, others.collect()))
+        view(
+            0,
+            (1..rig.brokers.len())
+                .map(|index| view(index, Vec::new()))
+                .collect(),
+        )
     }
 
     /// How long a wait may go without progress before it fails, instead of 10 s.
     #[must_use]
     pub fn wait_limit(self, wait_limit: Duration) -> Self {
-        *lock(&self.whole.wait_limit) = wait_limit;
+        *lock(&self.rig.wait_limit) = wait_limit;
         self
     }
 
@@ -121,28 +111,28 @@ impl TestApp {
 
     /// The application's template.
     pub fn rabbit(&self) -> RabbitTemplate {
-        self.service().services.rabbit.clone()
+        self.rig.stations[self.index].rabbit.clone()
     }
 
     /// Stops, starts and reports on the application's listeners.
     pub fn listeners(&self) -> Listeners {
-        self.whole.app.listeners()
+        self.rig.app().listeners()
     }
 
     /// The application's database.
     #[cfg(feature = "database")]
     #[track_caller]
     pub fn database<DB: crate::Backend>(&self) -> crate::Database<DB> {
-        self.whole
-            .app
+        self.rig
+            .app()
             .database()
             .unwrap_or_else(|error| panic!("{error}"))
     }
 
     /// The broker, for its faults: `restart`, `cut_connections`, `black_hole`,
-    /// `block_publishers`, `nack_next_confirms` and `lose_next_confirms`.
+    /// `block_publishers`, `nack_next_confirms`, `lose_next_confirms` and `lose_acks`.
     pub fn broker(&self) -> &Broker {
-        &self.whole.brokers[self.index]
+        &self.rig.brokers[self.index]
     }
 
     /// The application's state of this type.
@@ -213,11 +203,8 @@ impl TestApp {
         let Some(messages) = self.broker().peek(queue) else {
             panic!("there is no queue {queue:?}\n{}", self.picture());
         };
-        messages
-            .into_iter()
-            .flat_map(read)
-            .map(|each| self.decode(&each.message))
-            .collect()
+        let decode = |each: &Outgoing| self.decode(&each.message);
+        self.read(messages).iter().map(decode).collect()
     }
 
     /// Settles, then gives all that was sent to this queue or `(exchange, routing_key)`.
@@ -234,27 +221,47 @@ impl TestApp {
     /// Settles, then gives every message that was published, copies for retries included.
     pub async fn all_published(&self) -> Vec<Outgoing> {
         self.settle().await;
-        self.broker()
-            .published()
-            .into_iter()
-            .flat_map(read)
-            .collect()
+        self.read(self.broker().published())
+    }
+
+    /// An exploration repeats sends, so there those with one id are one.
+    fn read(&self, stored: Vec<rmq_broker::Message>) -> Vec<Outgoing> {
+        let (mut all, mut seen) = (
+            Vec::from_iter(stored.into_iter().flat_map(read)),
+            HashSet::new(),
+        );
+        if self.rig.director.is_some() {
+            all.retain(
+                |Outgoing {
+                     exchange,
+                     routing_key,
+                     message,
+                     ..
+                 }| {
+                    let is_new =
+                        |id: &str| seen.insert([exchange, routing_key, id].map(String::from));
+                    message.message_id().is_none_or(is_new)
+                },
+            );
+        }
+        all
     }
 
     /// Shuts the application down as SIGTERM would, and gives the broker to look at.
     pub async fn shutdown(self) -> Broker {
         drop(self.others);
-        let mut whole = Arc::into_inner(self.whole).expect("views are only ever borrowed");
-        (whole.app.shutdown().await).unwrap_or_else(|error| panic!("{error}"));
-        whole.brokers.swap_remove(0)
+        let rig = Arc::into_inner(self.rig).expect("views are only ever borrowed");
+        rig.shutdown()
+            .await
+            .unwrap_or_else(|error| panic!("{error}"))
     }
 
     fn service(&self) -> &Service {
-        &self.whole.app.services[self.index]
+        &self.rig.app().services[self.index]
     }
 
     fn parts(&self) -> impl Iterator<Item = (&Service, &Broker)> {
-        self.whole.app.services.iter().zip(&self.whole.brokers)
+        self.rig.app().services.iter().zip(self.rig.brokers.iter())
     }
 
     fn containers(&self) -> impl Iterator<Item = &Arc<Container>> {
@@ -274,7 +281,7 @@ impl TestApp {
 impl fmt::Debug for TestApp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("TestApp")
-            .field(&self.whole.app)
+            .field(self.rig.app())
             .field(self.broker())
             .finish()
     }

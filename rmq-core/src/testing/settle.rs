@@ -31,15 +31,21 @@ impl TestApp {
 
     pub(super) async fn settle_until(&self, done: impl Fn() -> bool) {
         let (start, mut changed, mut last) = (Instant::now(), Instant::now(), Vec::new());
-        let wait_limit = *lock(&self.whole.wait_limit);
+        let wait_limit = *lock(&self.rig.wait_limit);
         loop {
             if done() && self.is_quiet() && self.is_relayed().await {
                 let hurry = |container: &&Arc<Container>| container.dispatch(|d, now| d.hurry(now));
                 if self.containers().filter(hurry).count() == 0 {
-                    return;
+                    let Some(director) = &self.rig.director else {
+                        return;
+                    };
+                    if !director.step(&self.rig).await {
+                        return;
+                    }
+                    changed = Instant::now();
                 }
             }
-            let queues = self.whole.brokers.iter().flat_map(Broker::queues);
+            let queues = self.rig.brokers.iter().flat_map(Broker::queues);
             let counts: Vec<_> = queues.map(|q| (q.ready, q.unacked)).collect();
             if counts != last {
                 (changed, last) = (Instant::now(), counts);
@@ -52,7 +58,7 @@ impl TestApp {
                 );
             }
             // Most waits are over in less than the millisecond that tokio's timer would take.
-            match start.elapsed() < Duration::from_millis(3) {
+            match changed.elapsed() < Duration::from_millis(3) {
                 true => tokio::task::yield_now().await,
                 false => tokio::time::sleep(Duration::from_micros(200)).await,
             }
@@ -65,7 +71,7 @@ impl TestApp {
             database: Some(database),
             services,
             ..
-        } = self.whole.app.service()
+        } = self.rig.app().service()
         else {
             return true;
         };
@@ -77,26 +83,53 @@ impl TestApp {
     fn is_quiet(&self) -> bool {
         let ended = |c: &Arc<Container>| c.meters.handled.get() + c.meters.failed.get();
         let calls = || self.containers().map(ended).sum::<u64>();
-        let (before, all_are) = (calls(), || self.parts().all(is_quiet));
+        let (before, all_are) = (calls(), || {
+            (0..self.rig.brokers.len()).all(|i| self.is_quiet_on(i))
+        });
         // A call may end between a look at a broker and one at the listeners; not twice. Before it
         // did, it may have sent to a broker that has been looked at.
         all_are() && all_are() && calls() == before
     }
 
+    fn is_quiet_on(&self, index: usize) -> bool {
+        let service = &self.rig.app().services[index];
+        let clients =
+            [&service.services.rabbit, &self.rig.stations[index].rabbit].map(|r| r.client());
+        let sent = clients.iter().all(|client| client.publisher.is_idle());
+        let queues = self.rig.brokers[index].queues();
+        let forwards = (clients.iter()).any(|client| client.delays.start_forwarding.is_cancelled());
+        let ready = Class::ALL.map(delay::ready_queue);
+        let is_forwarding =
+            |q: &QueueInfo| ready.contains(&q.name) && forwards && q.ready + q.unacked > 0;
+        let rests = |container| self.is_at_rest(index, container, &queues);
+        sent && !queues.iter().any(is_forwarding) && service.containers.iter().all(rests)
+    }
+
+    fn is_at_rest(&self, index: usize, container: &Arc<Container>, queues: &[QueueInfo]) -> bool {
+        let Container { control, .. } = &**container;
+        if !control.should_run() {
+            return control.status() == ListenerStatus::Stopped;
+        }
+        let name = lock(&container.queue).clone();
+        // An exploration takes one call at a time to its end, which is when its `Ack` is used.
+        let (unsettled, paused) = match &self.rig.director {
+            Some(director) => (0, director.paused(index, &name)),
+            None => (container.unsettled.get(), 0),
+        };
+        let rest = container.dispatch(|dispatcher, now| dispatcher.at_rest(unsettled, paused, now));
+        let Some((queue, (held, is_full))) = queues.iter().find(|q| q.name == *name).zip(rest)
+        else {
+            return false;
+        };
+        control.is_subscribed()
+            && queue.consumers > 0
+            && queue.unacked <= held
+            && (queue.ready == 0 || is_full)
+    }
+
     pub(super) fn picture(&self) -> String {
         Vec::from_iter(self.parts().map(picture)).join("\n")
     }
-}
-
-fn is_quiet((service, broker): (&Service, &Broker)) -> bool {
-    let client = service.services.rabbit.client();
-    let (sent, queues) = (client.publisher.is_idle(), broker.queues());
-    let forwards = client.delays.start_forwarding.is_cancelled();
-    let ready = Class::ALL.map(delay::ready_queue);
-    let is_forwarding =
-        |q: &QueueInfo| ready.contains(&q.name) && forwards && q.ready + q.unacked > 0;
-    sent && !queues.iter().any(is_forwarding)
-        && (service.containers.iter()).all(|container| is_at_rest(container, &queues))
 }
 
 fn picture((service, broker): (&Service, &Broker)) -> String {
@@ -130,20 +163,4 @@ fn picture((service, broker): (&Service, &Broker)) -> String {
         text += &format!("\nsends are unconfirmed{}", why.unwrap_or_default());
     }
     text
-}
-
-fn is_at_rest(container: &Arc<Container>, queues: &[QueueInfo]) -> bool {
-    let Container { control, .. } = &**container;
-    if !control.should_run() {
-        return control.status() == ListenerStatus::Stopped;
-    }
-    let (name, unsettled) = (lock(&container.queue).clone(), container.unsettled.get());
-    let rest = container.dispatch(|dispatcher, now| dispatcher.at_rest(unsettled, now));
-    let Some((queue, (held, is_full))) = queues.iter().find(|q| q.name == *name).zip(rest) else {
-        return false;
-    };
-    control.is_subscribed()
-        && queue.consumers > 0
-        && queue.unacked <= held
-        && (queue.ready == 0 || is_full)
 }

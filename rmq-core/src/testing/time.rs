@@ -14,30 +14,31 @@ use crate::support::sync::lock;
 #[derive(Default)]
 pub(super) struct Calendar {
     now: DateTime<Utc>,
-    due: Vec<(DateTime<Utc>, Arc<Runner>)>,
+    /// In the order of the jobs.
+    due: Vec<Option<DateTime<Utc>>>,
 }
 
 impl Calendar {
     fn until_next(&self) -> Option<Duration> {
-        let next = self.due.iter().map(|(at, _)| *at).min()?;
-        Some((next - self.now).to_std().unwrap_or_default())
+        let next = self.due.iter().flatten().min()?;
+        Some((*next - self.now).to_std().unwrap_or_default())
     }
 
-    /// Gives the jobs that are due after `step`.
-    fn advance(&mut self, step: Duration) -> Vec<Arc<Runner>> {
+    /// Gives those of `jobs` that are due after `step`.
+    fn advance<'a>(
+        &mut self,
+        step: Duration,
+        jobs: impl Iterator<Item = &'a Arc<Runner>>,
+    ) -> Vec<Arc<Runner>> {
         if self.due.is_empty() {
             return Vec::new();
         }
         self.now += step;
-        let (now, mut jobs) = (self.now, Vec::new());
-        self.due.retain_mut(|(at, job)| {
-            if *at > now {
-                return true;
-            }
-            jobs.push(job.clone());
-            job.plan.run_after(*at).map(|next| *at = next).is_some()
-        });
-        jobs
+        let is_due = |(due, job): (&mut Option<_>, &Arc<Runner>)| {
+            *due = job.plan.run_after(due.filter(|at| *at <= self.now)?);
+            Some(job.clone())
+        };
+        self.due.iter_mut().zip(jobs).filter_map(is_due).collect()
     }
 }
 
@@ -47,9 +48,8 @@ impl TestApp {
     #[must_use]
     pub fn follow_schedules(self, start: impl Into<SystemTime>) -> Self {
         let now = start.into().into();
-        let first = |job: &Arc<Runner>| Some((job.plan.first_run(now)?, job.clone()));
-        let due = self.jobs().filter_map(first).collect();
-        *lock(&self.whole.calendar) = Calendar { now, due };
+        let due = self.jobs().map(|job| job.plan.first_run(now)).collect();
+        *lock(&self.rig.calendar) = Calendar { now, due };
         self
     }
 
@@ -59,23 +59,7 @@ impl TestApp {
         let mut left = duration;
         loop {
             self.settle().await;
-            let wait_of = |container: &Arc<Container>| {
-                container
-                    .dispatch(|dispatcher, now| Some(dispatcher.deadline(now)?.saturating_sub(now)))
-            };
-            let brokers = self
-                .whole
-                .brokers
-                .iter()
-                .filter_map(|broker| broker.next_deadline());
-            let job = lock(&self.whole.calendar).until_next();
-            let next = self
-                .containers()
-                .filter_map(wait_of)
-                .chain(brokers)
-                .chain(job)
-                .min();
-            let step = match next.filter(|next| *next <= left) {
+            let step = match self.next_deadline().filter(|next| *next <= left) {
                 Some(next) => next,
                 None if left.is_zero() => return,
                 None => left,
@@ -85,11 +69,29 @@ impl TestApp {
                 service.services.clock.advance(step);
             }
             left -= step;
-            let jobs = lock(&self.whole.calendar).advance(step);
+            let jobs = lock(&self.rig.calendar).advance(step, self.jobs());
             for job in jobs {
                 // As in production, a failure is logged and the schedule goes on.
                 let _ = self.run(job).await;
             }
         }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Duration> {
+        let wait_of = |container: &Arc<Container>| {
+            container
+                .dispatch(|dispatcher, now| Some(dispatcher.deadline(now)?.saturating_sub(now)))
+        };
+        let brokers = self
+            .rig
+            .brokers
+            .iter()
+            .filter_map(|broker| broker.next_deadline());
+        let job = lock(&self.rig.calendar).until_next();
+        self.containers()
+            .filter_map(wait_of)
+            .chain(brokers)
+            .chain(job)
+            .min()
     }
 }

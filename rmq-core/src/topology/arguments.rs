@@ -54,6 +54,12 @@ impl Arguments {
         Ok(())
     }
 
+    pub(super) fn to_json(&self) -> serde_json::Value {
+        let all = self.table.iter();
+        all.map(|(name, value)| (name, Header(value.field()).to_json()))
+            .collect()
+    }
+
     pub(super) fn table(&self) -> Table {
         let mut table = Table::default();
         (self.table.iter()).for_each(|(name, value)| table.set(name, value.field()));

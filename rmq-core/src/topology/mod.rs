@@ -3,6 +3,7 @@
 mod arguments;
 mod binding;
 mod declare;
+mod definitions;
 pub(crate) mod delay;
 mod exchange;
 mod queue;

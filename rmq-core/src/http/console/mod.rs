@@ -1,5 +1,6 @@
 //! The console: a page with no data in it, and the guarded JSON routes that it polls.
 
+mod contract;
 mod counts;
 mod desk;
 mod overview;
@@ -51,7 +52,8 @@ pub(super) fn routes(services: &[Service], access: Access) -> Router {
             0 => "/console/api".into(),
             _ => format!("/console/api/brokers/{}", brokers[index]),
         };
-        router = router.nest(&prefix, api(Arc::new(service.clone()), brokers.clone()));
+        let api = api(Arc::new(service.clone()), brokers.clone());
+        router = router.nest(&prefix, api.merge(contract::routes(services, index)));
     }
     router
         .route_layer(middleware::from_fn_with_state(access, access::guard))

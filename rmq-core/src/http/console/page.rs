@@ -20,7 +20,7 @@ const ASSETS: &[(&str, &str, &str)] = assets! {
     "text/css": "base.css", "flow.css", "dead.css";
     "text/javascript": "main.js", "api.js", "dom.js", "format.js", "rates.js", "flow.js",
         "jobs.js", "keys.js", "dead.js", "groups.js", "letter.js", "editor.js", "view.js", "outbox.js",
-        "brokers.js";
+        "brokers.js", "contract.js";
     "image/svg+xml": "icon.svg";
 };
 

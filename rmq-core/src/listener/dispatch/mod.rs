@@ -352,6 +352,10 @@ impl Dispatcher {
         (self.is_open() && newest.unsettled() == 0 && self.count > id).then_some(self.count)
     }
 
+    pub(crate) fn newest_subscription(&self) -> Option<SubscriptionId> {
+        self.subscriptions.last().map(|newest| newest.id)
+    }
+
     pub(crate) fn awaits_marker(&self) -> bool {
         self.marker.is_asked()
     }
@@ -374,12 +378,18 @@ impl Dispatcher {
     }
 
     /// Unless something is under way: how many deliveries it holds, and whether they fill the
-    /// window. `unsettled` messages are with a user, who holds their `Ack`.
-    pub(crate) fn at_rest(&self, unsettled: usize, now: Time) -> Option<(usize, bool)> {
+    /// window. `unsettled` messages are with a user, who holds their `Ack`, and `paused` calls of
+    /// one message each are held up by a test.
+    pub(crate) fn at_rest(
+        &self,
+        unsettled: usize,
+        paused: usize,
+        now: Time,
+    ) -> Option<(usize, bool)> {
         let newest = (self.subscriptions.last()).filter(|newest| newest.phase == Phase::Open)?;
         let mut sending = self.line.find(|held| held.state == State::Sending);
-        let is_busy = self.calls.len() > 0
-            || self.line.called() > unsettled
+        let is_busy = self.calls.len() > paused
+            || self.line.called() > unsettled + paused
             || sending.next().is_some()
             || self.marker.is_asked()
             || self.window.is_resizing()

@@ -77,6 +77,13 @@ export async function get(path, query) {
   return (await call(query ? `${path}?${new URLSearchParams(query)}` : path)).json();
 }
 
+/** Saves a file of the service's as it is. @param {string} name */
+export async function download(name) {
+  const href = URL.createObjectURL(await (await call(name)).blob());
+  Object.assign(document.createElement('a'), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), TIMEOUT);
+}
+
 /** @param {string} broker @returns {Promise<Overview>} */
 export async function overviewOf(broker) {
   return (await call('overview', undefined, broker)).json();

@@ -1,7 +1,8 @@
 // Polls the service, draws what it says, and turns clicks into actions.
 
-import { BROKER, hasToken, overviewOf, post, Refusal, setToken } from './api.js';
+import { BROKER, download, hasToken, overviewOf, post, Refusal, setToken } from './api.js';
 import { allAreReady, drawBrokers, syncBrokers } from './brokers.js';
+import { syncContract } from './contract.js';
 import { deadActions, drawDead } from './dead.js';
 import { byId, h, patch, pill, visible } from './dom.js';
 import { checkSoon } from './editor.js';
@@ -67,10 +68,11 @@ async function poll() {
     // What a click met during an outage is over with it.
     const hasRecovered = trouble.poll || (overview?.problems.length && !latest.problems.length);
     if (hasRecovered || Date.now() > trouble.actionUntil) trouble.action = '';
+    const mayBeNew = !overview || trouble.poll !== '';
     overview = latest;
     trouble.poll = '';
     byId('login').hidden = true;
-    await Promise.all([syncDead(latest), syncBrokers(latest)]);
+    await Promise.all([syncDead(latest), syncBrokers(latest), mayBeNew && syncContract()]);
   } catch (error) {
     const isLocked = error instanceof Refusal && error.status === 401;
     trouble.poll = isLocked ? '' : explain(error);
@@ -107,6 +109,7 @@ function setTheme(theme) {
 /** @type {Record<string, (value: string) => unknown>} */
 const actions = {
   ...deadActions,
+  download,
   park,
   pause,
   resume: (id) => post('listener', { id, run: true }),
