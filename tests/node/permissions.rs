@@ -52,7 +52,7 @@ async fn an_account_that_may_not_configure_works_with_declaring_off() {
 #[tokio::test]
 #[ignore = "needs RabbitMQ"]
 async fn a_service_that_may_not_declare_runs_on_its_imported_definitions() {
-    let (node, ticks) = (Node::new(25650, "").await, Seen::default());
+    let (node, ticks) = (Node::new(25650, "").await, Seen::<()>::default());
     node.ctl(&["add_user", "shop", "007"]).await;
     node.ctl(&["set_permissions", "shop", "", ".*", ".*"]).await;
     let fx = Fixture::at(&node.url()).await;
