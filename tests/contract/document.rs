@@ -100,10 +100,7 @@ fn it_has_the_topology_the_types_the_comments_and_the_retries() {
             "channels x.shop_refund x-rmq-routes-to",
             json!([{ "queue": "q.orders" }]),
         ),
-        (
-            "channels x.shop_refund messages Unschemed name",
-            json!("Unschemed"),
-        ),
+        ("channels x.shop_refund messages Order name", json!("Order")),
         (
             "channels x.files x-rmq-routes-to 0 arguments format",
             json!("pdf"),

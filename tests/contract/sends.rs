@@ -28,6 +28,20 @@ async fn obey(command: String, rabbit: RabbitTemplate) -> HandlerResult<Reply<u8
 }
 
 #[tokio::test]
+#[should_panic = "on the broker eu, u32 to q"]
+async fn a_send_to_another_broker_is_checked_too() {
+    let export = Listener::new(async |n: u32, brokers: Brokers| {
+        HandlerResult::Ok(brokers.rabbit("eu")?.convert_and_send("q", &n).await?)
+    });
+    let app = App::new()
+        .register(export.queue("q"))
+        .register(sends!(u32, to = "q"));
+    let app = TestApp::start(app.broker("eu", App::new().register(Queue::new("q")))).await;
+    app.rabbit().convert_and_send("q", &1).await.unwrap();
+    app.check_sends().await;
+}
+
+#[tokio::test]
 async fn what_was_sent_is_checked_against_what_is_stated() {
     let app = (App::new().register(obey).register(Queue::new("q.out")))
         .register(Exchange::topic("x.out"))

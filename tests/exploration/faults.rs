@@ -202,6 +202,72 @@ async fn requests_retries_delays_manual_acks_and_a_second_broker_raise_no_alarm(
     assert!(exploration.schedules(0).run().await.schedules > 20);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn an_interceptor_that_claims_a_message_first_is_caught_by_a_crash() {
+    struct Claim(Log);
+
+    #[async_trait]
+    impl Interceptor for Claim {
+        async fn intercept(&self, _: &Envelope, next: Next<'_>) -> HandlerResult {
+            if self.0.now().last().is_some_and(|last| *last != 9) {
+                return Ok(());
+            }
+            self.0.push(0);
+            next.run().await.inspect_err(|_| self.0.push(9))
+        }
+    }
+    let exploration = explore(
+        async || Log::default(),
+        async |log| {
+            App::new()
+                .state(log.clone())
+                .interceptor(Claim(log.clone()))
+                .register(logger())
+        },
+        async |app, _| app.rabbit().convert_and_send("q", &1).await.unwrap(),
+        async |_, log| log.now().contains(&1),
+    );
+    let story = exploration.try_run().await.unwrap_err().to_string();
+    assert!(
+        story.contains("between its interceptors") && story.contains("restarted"),
+        "{story}"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_request_behind_other_messages_and_a_listener_that_stops_hold_nothing_up() {
+    #[listener(queue = "q", ordered, send_to = "q.out")]
+    async fn account(n: u32, log: State<Log>) -> Reply<Vec<u32>> {
+        log.push(n);
+        Reply(firsts(log.now()))
+    }
+    #[listener(queue = "q.out")]
+    async fn quit(_: Message, listeners: Listeners) -> HandlerResult {
+        Ok(listeners.stop("quit").await?)
+    }
+    let exploration = explore(
+        async || Log::default(),
+        async |log| {
+            App::new()
+                .state(log.clone())
+                .register(account)
+                .register(quit)
+        },
+        async |app, _| {
+            app.rabbit()
+                .convert_and_send_all("q", [1, 2])
+                .await
+                .unwrap();
+            assert_eq!(
+                app.rabbit().convert_send_and_receive("q", &3).await,
+                Ok(vec![1, 2, 3])
+            );
+        },
+        async |_, log| firsts(log.now()),
+    );
+    assert_eq!(exploration.schedules(0).run().await.complete, 1);
+}
+
 #[tokio::test]
 #[should_panic = "leave times and random ids out"]
 async fn a_snapshot_that_differs_by_itself_is_refused() {

@@ -140,3 +140,36 @@ async fn one_test_app_settles_and_skips_time_on_both() {
     assert_eq!(app.on("eu").dead_letters("q.orders").await[0].attempts(), 2);
     assert!(app.dead_letters("q.orders").await.is_empty());
 }
+
+#[tokio::test]
+async fn a_brokers_own_state_goes_before_the_outer_one() {
+    let europe = App::new().state(std::sync::Arc::new(2u8));
+    let app = TestApp::start(App::new().state(1u8).state('x').broker("eu", europe)).await;
+    let eu = app.on("eu");
+    assert_eq!(
+        (*app.state::<u8>(), *eu.state::<u8>(), *eu.state::<char>()),
+        (1, 2, 'x')
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_call_begins_until_every_broker_has_answered() {
+    let (home, europe, seen) = (
+        Fixture::new().await,
+        Fixture::new().await,
+        Seen::<u32>::default(),
+    );
+    let (queue, proxy) = (home.name("q"), rmq_tests::Proxy::to(&europe.url).await);
+    proxy.set(rmq_tests::Mode::AcceptThenClose);
+    let app = home
+        .app()
+        .set("rmq.brokers.eu.url", proxy.url())
+        .broker("eu", App::new());
+    let starting = tokio::spawn(app.register(seen.listener().queue(&queue)).start());
+    home.until_ready(&format!("{queue}.dead"), 0).await;
+    home.fill(&queue, [1]).await;
+    assert_eq!(home.inspect(&queue).await, Some((1, 0)));
+    proxy.set(rmq_tests::Mode::Pass);
+    let _app = starting.await.unwrap().unwrap();
+    assert_eq!(seen.count(1).await, [1]);
+}

@@ -164,3 +164,26 @@ async fn a_failure_is_logged_with_the_headers_as_text_or_as_json() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_message_that_an_interceptor_makes_anew_keeps_the_context_and_the_id() {
+    struct Decrypt;
+
+    #[async_trait]
+    impl Interceptor for Decrypt {
+        async fn intercept(&self, _: &Envelope, next: Next<'_>) -> HandlerResult {
+            next.with_message(Message::text("plain").with_header("user", "new"))
+                .run()
+                .await
+        }
+    }
+    let id = Listener::new(async |plain: Message| Reply(plain.message_id().unwrap().to_owned()));
+    let app = TestApp::start(app().register(id.queue("in").interceptor(Decrypt))).await;
+    let acme = app.rabbit().with_header("tenant", "acme");
+    let reply: Message = acme
+        .convert_send_and_receive("in", &1)
+        .message_id("m")
+        .await
+        .unwrap();
+    assert_eq!((&*context(&reply), reply.body()), ("acme new -", &b"m"[..]));
+}

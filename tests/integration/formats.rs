@@ -135,3 +135,17 @@ async fn a_protobuf_type_is_a_payload_a_reply_and_a_send() {
     let error = header(&fx.take_dead(&queue).await, "x-exception-message").unwrap();
     assert!(error.contains("not Protobuf's"), "{error}");
 }
+
+#[tokio::test]
+async fn a_json_pointer_into_protobuf_is_refused_at_start() {
+    let listener = Listener::new(async |_: Protobuf<Parcel>| {})
+        .queue("q")
+        .ordered_by("/grams");
+    let started = rmq_core::testing::TestApp::try_start(App::new().register(listener)).await;
+    assert!(
+        started
+            .unwrap_err()
+            .to_string()
+            .contains("cannot read Protobuf")
+    );
+}

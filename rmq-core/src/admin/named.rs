@@ -79,6 +79,10 @@ impl TryFrom<String> for Key {
 /// The body that a letter is to go back with.
 #[derive(Clone)]
 pub(crate) enum Body {
+    #[cfg_attr(
+        not(feature = "http"),
+        allow(dead_code, reason = "a file always has the body")
+    )]
     Unchanged,
     Text(String),
     #[cfg(feature = "cli")]
@@ -86,16 +90,15 @@ pub(crate) enum Body {
 }
 
 impl Body {
-    pub(crate) fn put_in(self, mut message: Message) -> Message {
+    pub(crate) fn put_in(self, message: Message) -> Message {
         match self {
             Self::Text(text) if text.as_bytes() != message.body() => {
-                return message.with_text(Bytes::from(text));
+                message.with_text(Bytes::from(text))
             }
             #[cfg(feature = "cli")]
-            Self::Bytes(bytes) => message.body = bytes.into(),
-            _ => {}
+            Self::Bytes(bytes) => message.with_body(bytes),
+            _ => message,
         }
-        message
     }
 }
 

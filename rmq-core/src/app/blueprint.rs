@@ -9,7 +9,7 @@ use crate::contract::{Contract, topology_of};
 use crate::error::Error;
 use crate::handler::{Interceptor, States};
 use crate::listener::{self, Plan};
-use crate::message::Converters;
+use crate::message::{Converters, propagated};
 use crate::schedule::JobPlan;
 use crate::service::Upkeep;
 use crate::template::SendInterceptor;
@@ -21,7 +21,7 @@ pub(crate) struct Blueprint {
     pub(super) states: States,
     pub(crate) listeners: Vec<Plan>,
     pub(super) jobs: Vec<JobPlan>,
-    pub(super) topology: Topology,
+    pub(crate) topology: Topology,
     pub(crate) interceptors: Vec<Arc<dyn Interceptor>>,
     pub(crate) send_interceptors: Vec<Arc<dyn SendInterceptor>>,
     pub(super) converters: Converters,
@@ -74,6 +74,8 @@ impl App {
             ..
         } = self;
         let config = Config::from_sources(&self.sources.in_process())?;
+        let headers = config.settings().propagate.iter();
+        mistakes.extend(headers.filter_map(|name| propagated::mistake(name)));
         let listeners = listener::plan_all(self.listeners, &config, &states, ids, &mut mistakes);
         let plan = |job| JobPlan::new(job, &config, &states, &mut mistakes);
         let jobs: Vec<JobPlan> = self.jobs.into_iter().map(plan).collect();

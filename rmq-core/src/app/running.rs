@@ -35,10 +35,16 @@ impl RunningApp {
         if app.service().database.is_some() {
             app.start_or_go_on_behind().await?;
         } else {
-            try_join_all(app.services.iter().map(Service::start_listeners)).await?;
+            app.start_listeners().await?;
             app.services.iter().for_each(Service::start_the_rest);
         }
         Ok(app)
+    }
+
+    /// All that the test kit starts. No call begins until every broker has answered.
+    pub(crate) async fn start_listeners(&self) -> Result<(), Error> {
+        try_join_all(self.services.iter().map(Service::reach)).await?;
+        (try_join_all(self.services.iter().map(Service::start_listeners)).await).map(drop)
     }
 
     pub(super) async fn start_or_go_on_behind(&self) -> Result<(), Error> {

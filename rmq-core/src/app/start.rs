@@ -31,10 +31,11 @@ impl Service {
         // With an outbox, jobs need no broker.
         let jobs_go_first = self.database.is_some();
         self.services.tasks.spawn(async move {
-            let result = this
-                .start_listeners()
-                .await
-                .inspect(|()| this.start_upkeep());
+            let start = async {
+                this.reach().await?;
+                this.start_listeners().await
+            };
+            let result = start.await.inspect(|()| this.start_upkeep());
             match sender.send(result) {
                 Ok(()) => {}
                 Err(Ok(())) if jobs_go_first => {}
@@ -87,8 +88,8 @@ impl Service {
         self.services.tasks.spawn_on(threads::watch(), leases);
     }
 
-    /// All that the test kit starts.
-    pub(crate) async fn start_listeners(&self) -> Result<(), Error> {
+    /// Connects and declares, unless it is stopped first.
+    pub(super) async fn reach(&self) -> Result<(), Error> {
         let connected = self.stopping.run_until_cancelled(self.connect()).await;
         let settings = self.services.config.settings();
         connected.transpose().map_err(|error| match error {
@@ -96,6 +97,11 @@ impl Service {
             Error::Declare(why) => Error::Declare(settings.about_broker(why)),
             other => other,
         })?;
+        Ok(())
+    }
+
+    pub(super) async fn start_listeners(&self) -> Result<(), Error> {
+        let settings = self.services.config.settings();
         self.containers.iter().for_each(Container::start);
         if !self.topology.is_empty() {
             self.services.tasks.spawn(self.clone().keep_declared());

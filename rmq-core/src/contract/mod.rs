@@ -37,6 +37,11 @@ impl Contract {
         let mut later = self.singletons.clone();
         for plan in self.listeners.iter().filter(|plan| !plan.private) {
             later.extend(plan.retry_queues(&topology));
+            // A quorum queue has priorities with no argument.
+            let is_quorum = topology
+                .queue(&plan.queue.name)
+                .is_some_and(Queue::is_quorum);
+            later.extend(plan.high_wait_queues().filter(|_| is_quorum));
             later.push(Queue::quarantine(&plan.queue.name));
         }
         let added = later

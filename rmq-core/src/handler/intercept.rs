@@ -59,7 +59,7 @@ impl<'a> Next<'a> {
         }
     }
 
-    /// Passes on this message instead. What is retried or parked is still the one that came.
+    /// Passes on this message instead. It keeps the id and the propagated headers that it lacks. What is retried or parked is still the one that came.
     pub fn with_message(self, message: Message) -> Self {
         Self {
             envelope: self.envelope.with_message(message),

@@ -40,6 +40,8 @@ impl<T> Deref for State<T> {
 #[derive(Clone, Default)]
 pub(crate) struct States {
     values: BTreeMap<TypeId, Arc<dyn Any + Send + Sync>>,
+    /// Those of an outer application, for the types that it has none of.
+    outer: Option<Arc<Self>>,
     /// The application is only being described.
     pub(crate) may_be_missing: bool,
 }
@@ -49,20 +51,18 @@ impl States {
         self.values.insert(TypeId::of::<T>(), Arc::new(value));
     }
 
-    /// Adds those of an outer application, where it has none of their type.
     pub(crate) fn inherit(&mut self, outer: &Self) {
-        let own = std::mem::replace(self, outer.clone());
-        self.values.extend(own.values);
+        self.outer = Some(Arc::new(outer.clone()));
     }
 
     /// The `T` that was given, bare or in an `Arc`.
     pub(crate) fn get<T: Send + Sync + 'static>(&self) -> Option<State<T>> {
-        match self.values.get(&TypeId::of::<T>()) {
-            Some(value) => value.clone().downcast().ok().map(State),
-            None => (self.values.get(&TypeId::of::<Arc<T>>())?)
-                .downcast_ref()
-                .cloned()
-                .map(State),
+        if let Some(value) = self.values.get(&TypeId::of::<T>()) {
+            return value.clone().downcast().ok().map(State);
+        }
+        match self.values.get(&TypeId::of::<Arc<T>>()) {
+            Some(shared) => shared.downcast_ref().cloned().map(State),
+            None => self.outer.as_ref()?.get(),
         }
     }
 }

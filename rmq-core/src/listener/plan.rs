@@ -47,6 +47,8 @@ pub(crate) struct Route {
         allow(dead_code, reason = "it is for the contract")
     )]
     pub(crate) description: String,
+    /// Those that this function states.
+    pub(crate) bindings: Vec<Binding>,
     /// The database of its `Tx`.
     pub(crate) transactor: Option<Arc<dyn Transactor>>,
 }
@@ -80,10 +82,19 @@ impl Plan {
     /// The wait and dead queues that may hold its messages.
     pub(crate) fn retry_queues(&self, topology: &Topology) -> impl Iterator<Item = Queue> {
         let arguments = &self.queue_in(topology).arguments;
-        let has_high = arguments.get("x-max-priority").is_some() && !self.rules.retry.in_place;
-        let waits = self.rules.retry.waits.iter().filter(move |_| has_high);
-        let high = waits.map(|wait| Queue::wait(&self.queue.name, *wait, Class::High));
+        let has_high = arguments.get("x-max-priority").is_some();
+        let high = self.high_wait_queues().filter(move |_| has_high);
         self.queues().into_iter().skip(1).chain(high)
+    }
+
+    pub(crate) fn high_wait_queues(&self) -> impl Iterator<Item = Queue> {
+        let waits = self
+            .rules
+            .retry
+            .waits
+            .iter()
+            .filter(|_| !self.rules.retry.in_place);
+        waits.map(|wait| Queue::wait(&self.queue.name, *wait, Class::High))
     }
 
     /// The bindings of its queue: those in the topology, and its own that are not declared there.

@@ -254,6 +254,17 @@ fn plan(group: &mut [Member], o: &mut Options, config: &Config, states: &States)
     if dedupe_by.flatten().is_some() && !has_tx && !states.may_be_missing {
         o.mistake("`dedupe_by` needs a function that takes a `Tx`");
     }
+    let has_pointer = [&plan.key, &plan.dedupe_by]
+        .iter()
+        .any(|key| matches!(key, Some(Key::Pointer(_))));
+    if has_pointer
+        && plan
+            .routes
+            .iter()
+            .any(|route| route.callable.payload.protobuf().is_some())
+    {
+        o.mistake("a JSON pointer cannot read Protobuf, which names no fields; use a header or the routing key");
+    }
     let replies_in_tx =
         |route: &Route| route.transactor.is_some() && route.callable.reply.is_some();
     if config.settings().broker.is_some() && plan.routes.iter().any(replies_in_tx) {
@@ -295,6 +306,7 @@ fn routes(group: &mut [Member], role: Role, states: &States) -> Vec<Route> {
         type_ids,
         options,
         queue,
+        binding,
         ..
     } in group
     {
@@ -306,11 +318,13 @@ fn routes(group: &mut [Member], role: Role, states: &States) -> Vec<Route> {
             description,
             ..
         } = listener.clone();
+        let binding = binding.clone().map(|(_, binding)| binding);
         if let Some((route, _)) = routes
             .iter_mut()
             .find(|(route, _)| route.callable.is(&callable))
         {
             route.type_ids.append(type_ids);
+            route.bindings.extend(binding);
             let is_same = |(a, b)| Arc::ptr_eq(a, b);
             if route.interceptors.is_empty() {
                 route.interceptors = interceptors;
@@ -358,6 +372,7 @@ fn routes(group: &mut [Member], role: Role, states: &States) -> Vec<Route> {
                 send_to,
                 interceptors,
                 description,
+                bindings: binding.into_iter().collect(),
                 transactor,
             },
             default,

@@ -34,6 +34,8 @@ struct Delivered {
     is_part: bool,
     fingerprint: OnceLock<Fingerprint>,
     extensions: Vec<Arc<dyn Any + Send + Sync>>,
+    /// The delivery as it came, if an interceptor has changed the message.
+    replaces: Option<Envelope>,
 }
 
 impl Envelope {
@@ -67,6 +69,7 @@ impl Envelope {
                 is_part: false,
                 fingerprint: OnceLock::new(),
                 extensions: Vec::new(),
+                replaces: None,
             }),
         }
     }
@@ -88,6 +91,7 @@ impl Envelope {
                 is_part: true,
                 fingerprint: OnceLock::new(),
                 extensions: Vec::new(),
+                replaces: None,
             }),
             ..*self
         };
@@ -176,9 +180,20 @@ impl Envelope {
         self
     }
 
-    pub(crate) fn with_message(mut self, message: Message) -> Self {
-        Arc::make_mut(&mut self.delivered).message = message;
+    /// A message with no id takes that of the one that it replaces.
+    pub(crate) fn with_message(mut self, mut message: Message) -> Self {
+        if let (None, Some(id)) = (message.message_id(), self.message_id()) {
+            message = message.with_message_id(id);
+        }
+        let replaces = Some(self.clone());
+        let delivered = Arc::make_mut(&mut self.delivered);
+        (delivered.message, delivered.replaces) = (message, replaces);
         self
+    }
+
+    /// Its header, or else that of a message that it replaces.
+    pub(crate) fn context(&self, name: &str) -> Option<Header<'_>> {
+        (self.header(name)).or_else(|| self.delivered.replaces.as_ref()?.context(name))
     }
 
     pub(crate) fn is_part(&self) -> bool {

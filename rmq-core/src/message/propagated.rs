@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Envelope, HeaderValue, Message};
+use super::{Envelope, HeaderValue, Message, check_short, names};
 use crate::support::text::shorten;
 
 /// Of a value, a log line gets this many bytes.
@@ -24,10 +24,10 @@ impl Propagated {
         }
         let agreed = |name: &String| {
             let (first, rest) = envelopes.split_first()?;
-            let value = first.header(name)?;
+            let value = first.context(name)?;
             // Clients differ in how they encode one value.
             let agrees = |other: &Envelope| {
-                (other.header(name)).is_some_and(|h| h == value || h.to_json() == value.to_json())
+                (other.context(name)).is_some_and(|h| h == value || h.to_json() == value.to_json())
             };
             (rest.iter().all(agrees)).then(|| (name.clone(), value.into()))
         };
@@ -51,6 +51,14 @@ impl Propagated {
     fn all(&self) -> &[(String, HeaderValue)] {
         self.0.as_deref().unwrap_or_default()
     }
+}
+
+/// Why this header cannot be propagated.
+pub(crate) fn mistake(name: &str) -> Option<String> {
+    let reserved = || format!("{name:?} is about one message, and cannot pass to another");
+    let why =
+        (names::is_reserved(name).then(reserved)).or(check_short("name of a header", name).err());
+    why.map(|why| format!("rmq.propagate: {why}"))
 }
 
 /// Those of `names` that a message has, for a field of a log line.

@@ -111,7 +111,7 @@ impl TestApp {
 
     /// The application's template.
     pub fn rabbit(&self) -> RabbitTemplate {
-        self.rig.stations[self.index].rabbit.clone()
+        self.rig.rabbits[self.index].clone()
     }
 
     /// Stops, starts and reports on the application's listeners.

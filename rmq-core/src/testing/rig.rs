@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
 use rmq_broker::Broker;
 
 use super::explore::{Director, Script};
@@ -12,12 +11,13 @@ use super::time::Calendar;
 use crate::app::{App, Blueprint, RunningApp};
 use crate::client::{Client, start_broker};
 use crate::error::Error;
-use crate::service::Service;
 use crate::template::RabbitTemplate;
 
 pub(super) struct Rig {
     first: Life,
-    pub(super) stations: Vec<Station>,
+    /// The test's template on each broker. It stands for other services, so its sends are not recorded.
+    pub(super) rabbits: Vec<RabbitTemplate>,
+    pub(super) sent: Sent,
     pub(super) director: Option<Arc<Director>>,
     pub(super) brokers: Arc<Vec<Broker>>,
     pub(super) wait_limit: Mutex<Duration>,
@@ -30,13 +30,6 @@ struct Life {
     next: OnceLock<Box<Life>>,
 }
 
-/// What a test has on one broker.
-pub(super) struct Station {
-    /// It stands for other services, so its sends are not among the application's.
-    pub(super) rabbit: RabbitTemplate,
-    pub(super) sent: Sent,
-}
-
 impl Rig {
     pub(super) async fn start(app: App, script: Option<Script>) -> Result<Self, Error> {
         let mut brokers = Vec::new();
@@ -46,14 +39,11 @@ impl Rig {
         let brokers = Arc::new(brokers);
         let director = script.map(|script| Director::new(script, brokers.clone()));
         let mut blueprints = plan(app, &brokers, director.as_ref())?;
-        let mut parts = Vec::new();
-        for blueprint in &mut blueprints {
-            let (interceptors, sent) = (blueprint.send_interceptors.clone(), Sent::default());
-            sent.watch(blueprint);
-            parts.push((interceptors, sent));
-        }
-        let (first, mut stations) = (Life::start(blueprints).await?, Vec::new());
-        for (service, (interceptors, sent)) in first.app.services.iter().zip(parts) {
+        let interceptors = Vec::from_iter(blueprints.iter().map(|b| b.send_interceptors.clone()));
+        let sent = Sent::default();
+        sent.watch(&mut blueprints);
+        let (first, mut rabbits) = (Life::start(blueprints).await?, Vec::new());
+        for (service, interceptors) in first.app.services.iter().zip(interceptors) {
             let own = &service.services.rabbit;
             let rabbit = if director.is_some() {
                 // It must outlive a restart.
@@ -62,11 +52,12 @@ impl Rig {
             } else {
                 own.with_only(interceptors)
             };
-            stations.push(Station { rabbit, sent });
+            rabbits.push(rabbit);
         }
         Ok(Self {
             first,
-            stations,
+            rabbits,
+            sent,
             director,
             brokers,
             wait_limit: Duration::from_secs(10).into(),
@@ -89,10 +80,14 @@ impl Rig {
     /// Starts `app` in the place of one that was killed.
     pub(super) async fn start_again(&self, app: App) -> Result<(), Error> {
         let mut blueprints = plan(app, &self.brokers, self.director.as_ref())?;
-        for (station, blueprint) in self.stations.iter().zip(&mut blueprints) {
-            station.sent.watch(blueprint);
-        }
+        self.sent.watch(&mut blueprints);
         let next = Box::new(Life::start(blueprints).await?);
+        for (old, new) in self.app().services.iter().zip(&next.app.services) {
+            let [old, new] = [old, new].map(|each| &each.services.rabbit.client().delays);
+            if old.start_forwarding.is_cancelled() {
+                new.start_forwarding.cancel();
+            }
+        }
         self.latest().next.get_or_init(|| next);
         Ok(())
     }
@@ -117,7 +112,7 @@ impl Rig {
 impl Life {
     async fn start(blueprints: Vec<Blueprint>) -> Result<Self, Error> {
         let (app, next) = (RunningApp::assemble(blueprints).await?, OnceLock::new());
-        try_join_all(app.services.iter().map(Service::start_listeners)).await?;
+        app.start_listeners().await?;
         Ok(Self { app, next })
     }
 }

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use super::TestApp;
 use crate::app::Blueprint;
 use crate::client::{Outgoing, SendError};
+use crate::contract::{Contract, Sends};
 use crate::message::shape::{Shape, argument, short};
 use crate::support::sync::lock;
 use crate::support::text::Printable;
@@ -16,28 +17,32 @@ use crate::template::{Destination, SendInterceptor, SendNext};
 /// The exchange, the key, and the Rust type unless it was a `Message`.
 type Record = (String, String, Option<&'static str>);
 
+/// With the number of the broker.
 #[derive(Clone, Default)]
-pub(super) struct Sent(Arc<Mutex<BTreeSet<Record>>>);
+pub(super) struct Sent(Arc<Mutex<BTreeSet<(usize, Record)>>>);
+
+struct Recorder(Sent, usize);
 
 impl Sent {
     /// An application that states nothing is left to send exactly as it does in production.
-    pub(super) fn watch(&self, blueprint: &mut Blueprint) {
-        if !blueprint.contract.sends.is_empty() {
-            blueprint.send_interceptors.push(Arc::new(self.clone()));
+    pub(super) fn watch(&self, blueprints: &mut [Blueprint]) {
+        if blueprints
+            .iter()
+            .any(|each| !each.contract.sends.is_empty())
+        {
+            for (broker, blueprint) in blueprints.iter_mut().enumerate() {
+                (blueprint.send_interceptors).push(Arc::new(Recorder(self.clone(), broker)));
+            }
         }
     }
 }
 
 #[async_trait]
-impl SendInterceptor for Sent {
+impl SendInterceptor for Recorder {
     async fn intercept(&self, send: Outgoing, next: SendNext<'_>) -> Result<(), SendError> {
-        if !send.to_caller {
-            lock(&self.0).insert((
-                send.exchange.clone(),
-                send.routing_key.clone(),
-                send.message.made_from,
-            ));
-        }
+        let (Self(Sent(all), broker), name) = (self, send.message.made_from);
+        let record = (send.exchange.clone(), send.routing_key.clone(), name);
+        lock(all).extend((!send.to_caller).then_some((*broker, record)));
         next.run(send).await
     }
 }
@@ -50,39 +55,53 @@ impl TestApp {
     /// Gives the statements that nothing has borne out yet.
     pub async fn check_sends(&self) -> Vec<String> {
         self.settle().await;
-        let (contract, sent) = (
-            &self.service().contract,
-            lock(&self.rig.stations[self.index].sent.0).clone(),
-        );
+        let contracts = Vec::from_iter(self.rig.app().services.iter().map(|each| &*each.contract));
+        let states_any = contracts.iter().any(|contract| !contract.sends.is_empty());
         assert!(
-            !contract.sends.is_empty(),
+            states_any,
             "the application states no sends; register `sends!(Type, to = ..)`"
         );
-        let stated = contract
-            .sends
-            .iter()
-            .map(|sends| (&sends.to, &sends.payload));
-        let routes = contract.listeners.iter().flat_map(|plan| &plan.routes);
-        let replies =
-            routes.filter_map(|route| route.send_to.as_ref().zip(route.callable.reply.as_ref()));
-        let all = Vec::from_iter(stated.clone().chain(replies));
-        let strays = sent
-            .iter()
-            .filter(|record| !all.iter().any(|statement| covers(*statement, record)));
-        let strays = Vec::from_iter(
-            strays.map(|(exchange, key, name)| describe(exchange, key, name.unwrap_or("Message"))),
-        );
+        let (all, mut strays, mut unused) =
+            (lock(&self.rig.sent.0).clone(), Vec::new(), Vec::new());
+        for (broker, contract) in contracts.into_iter().enumerate() {
+            let sent = || {
+                all.iter()
+                    .filter(|(its, _)| *its == broker)
+                    .map(|(_, record)| record)
+            };
+            let about = |text| contract.config.settings().about_broker(text);
+            for record @ (exchange, key, name) in sent() {
+                if !statements(contract).any(|statement| covers(statement, record)) {
+                    strays.push(about(describe(exchange, key, name.unwrap_or("Message"))));
+                }
+            }
+            for Sends { to, payload, .. } in &contract.sends {
+                if !sent().any(|record| covers((to, payload), record)) {
+                    unused.push(about(describe(
+                        &to.exchange,
+                        &to.routing_key,
+                        payload.name(),
+                    )));
+                }
+            }
+        }
+        let strays = strays.join("\n  ");
         assert!(
             strays.is_empty(),
-            "the application has sent what no `sends!` states:\n  {}",
-            strays.join("\n  ")
+            "the application has sent what no `sends!` states:\n  {strays}"
         );
-        let unused =
-            stated.filter(|statement| !sent.iter().any(|record| covers(*statement, record)));
         unused
-            .map(|(to, shape)| describe(&to.exchange, &to.routing_key, shape.name()))
-            .collect()
     }
+}
+
+fn statements(contract: &Contract) -> impl Iterator<Item = (&Destination, &Shape)> {
+    let routes = contract.listeners.iter().flat_map(|plan| &plan.routes);
+    let replies = routes.filter_map(|r| r.send_to.as_ref().zip(r.callable.reply.as_ref()));
+    (contract
+        .sends
+        .iter()
+        .map(|sends| (&sends.to, &sends.payload)))
+    .chain(replies)
 }
 
 fn describe(exchange: &str, key: &str, name: &str) -> String {

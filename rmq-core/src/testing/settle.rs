@@ -18,6 +18,8 @@ use crate::topology::{Class, delay};
 
 /// A wait that keeps making progress still ends, at this many times its limit.
 const PATIENCE: u32 = 6;
+/// An exploration waits this long for an `Ack` to be used, before it goes on to the next call.
+const ACK_WAIT: Duration = Duration::from_millis(250);
 
 impl TestApp {
     /// Waits until every call has finished and nothing is in flight or in the outbox. A batch that
@@ -33,7 +35,9 @@ impl TestApp {
         let (start, mut changed, mut last) = (Instant::now(), Instant::now(), Vec::new());
         let wait_limit = *lock(&self.rig.wait_limit);
         loop {
-            if done() && self.is_quiet() && self.is_relayed().await {
+            let awaits_acks = self.rig.director.is_some() && changed.elapsed() < ACK_WAIT;
+            let is_waiting = || awaits_acks && self.containers().any(|c| c.unsettled.get() > 0);
+            if done() && self.is_quiet() && !is_waiting() && self.is_relayed().await {
                 let hurry = |container: &&Arc<Container>| container.dispatch(|d, now| d.hurry(now));
                 if self.containers().filter(hurry).count() == 0 {
                     let Some(director) = &self.rig.director else {
@@ -93,8 +97,7 @@ impl TestApp {
 
     fn is_quiet_on(&self, index: usize) -> bool {
         let service = &self.rig.app().services[index];
-        let clients =
-            [&service.services.rabbit, &self.rig.stations[index].rabbit].map(|r| r.client());
+        let clients = [&service.services.rabbit, &self.rig.rabbits[index]].map(|r| r.client());
         let sent = clients.iter().all(|client| client.publisher.is_idle());
         let queues = self.rig.brokers[index].queues();
         let forwards = (clients.iter()).any(|client| client.delays.start_forwarding.is_cancelled());
@@ -107,15 +110,16 @@ impl TestApp {
 
     fn is_at_rest(&self, index: usize, container: &Arc<Container>, queues: &[QueueInfo]) -> bool {
         let Container { control, .. } = &**container;
+        let (name, unsettled) = (lock(&container.queue).clone(), container.unsettled.get());
+        let paused =
+            (self.rig.director.as_ref()).map_or(0, |director| director.paused(index, &name));
         if !control.should_run() {
-            return control.status() == ListenerStatus::Stopped;
+            let running = || container.dispatch(|dispatcher, _| dispatcher.snapshot().running);
+            return match control.status() {
+                ListenerStatus::Stopping => paused > 0 && running() <= paused,
+                status => status == ListenerStatus::Stopped,
+            };
         }
-        let name = lock(&container.queue).clone();
-        // An exploration takes one call at a time to its end, which is when its `Ack` is used.
-        let (unsettled, paused) = match &self.rig.director {
-            Some(director) => (0, director.paused(index, &name)),
-            None => (container.unsettled.get(), 0),
-        };
         let rest = container.dispatch(|dispatcher, now| dispatcher.at_rest(unsettled, paused, now));
         let Some((queue, (held, is_full))) = queues.iter().find(|q| q.name == *name).zip(rest)
         else {

@@ -77,7 +77,7 @@ impl Binding {
         self.header("x-match", "any")
     }
 
-    pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
         let default = self.keys.is_empty().then_some("#");
         self.keys.iter().map(String::as_str).chain(default)
     }

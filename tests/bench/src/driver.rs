@@ -96,7 +96,10 @@ async fn take_turns(case: &Case, rounds: usize, url: &str) -> Result<Vec<Vec<Mea
     for round in 0..if case.needs_one_round() { 1 } else { rounds } {
         // Each round starts with another contender, so none always follows the same one.
         for index in (0..case.runs.len()).map(|index| (index + round) % case.runs.len()) {
-            let run = Run { url: url.into(), ..case.runs[index].clone() };
+            let run = Run {
+                url: url.into(),
+                ..case.runs[index].clone()
+            };
             let name = run.name.clone();
             results[index].push(turn(run).await.context(name)?);
         }

@@ -51,7 +51,7 @@ async fn template(run: &Run) -> Result<(RunningApp, RabbitTemplate)> {
     Ok((app, rabbit))
 }
 
-fn with_options<'a, T>(run: &Run, send: Sending<'a, T>) -> Sending<'a, T> {
+fn with_options<'a, T: rmq_core::OneWay>(run: &Run, send: Sending<'a, T>) -> Sending<'a, T> {
     const NAMES: [&str; 10] = [
         "a", "bb", "ccc", "tenant", "region", "locale", "user", "source", "version", "flow",
     ];

@@ -62,7 +62,10 @@ impl Watch {
 
 /// What to do with each letter that is wanted.
 pub(crate) enum Action<'a> {
-    #[cfg(any(feature = "cli", feature = "http"))]
+    #[cfg_attr(
+        not(any(feature = "cli", feature = "http")),
+        allow(dead_code, reason = "the test kit only replays")
+    )]
     Look(&'a mut (dyn FnMut(&DeadLetter) + Send)),
     /// Sends it to the work queue, or an orphan where it was bound, so many a second at most.
     Replay(Option<NonZeroU32>),
@@ -237,7 +240,6 @@ impl<'a> Sweep<'a> {
     ) -> (usize, Vec<u64>, Vec<SendError>) {
         let (mut tags, mut errors) = (Vec::new(), Vec::new());
         match action {
-            #[cfg(any(feature = "cli", feature = "http"))]
             Action::Look(look) => {
                 letters.iter().for_each(|held| look(&held.letter));
                 // The console shares its threads with the listeners.
@@ -307,7 +309,6 @@ impl Action<'_> {
     fn rate(&self) -> Option<Option<NonZeroU32>> {
         match self {
             Self::Replay(rate) => Some(*rate),
-            #[cfg(any(feature = "cli", feature = "http"))]
             _ => None,
         }
     }

@@ -191,7 +191,7 @@ impl Settings {
             None,
             size,
         );
-        set(r, &mut s.propagate, "propagate", None, values::header_names);
+        set(r, &mut s.propagate, "propagate", None, values::names);
         set(r, &mut s.logs_json, "log-format", None, values::is_json);
         set(r, &mut s.http, "http", None, values::http);
 

@@ -8,7 +8,6 @@ use std::time::Duration;
 use figment::value::Value;
 
 use crate::config::duration;
-use crate::message::{check_short, names};
 
 pub(super) fn flag(text: &str) -> Result<bool, String> {
     Value::from(text)
@@ -24,15 +23,12 @@ pub(super) fn is_json(text: &str) -> Result<bool, String> {
     }
 }
 
-pub(super) fn header_names(text: &str) -> Result<Vec<String>, String> {
-    let check = |name: &str| match names::is_reserved(name) {
-        true => Err(format!(
-            "{name:?} is about one message, and cannot pass to another"
-        )),
-        false => check_short("name of a header", name).map(|()| name.to_owned()),
-    };
+pub(super) fn names(text: &str) -> Result<Vec<String>, String> {
     let listed = text.split(',').map(str::trim);
-    listed.filter(|name| !name.is_empty()).map(check).collect()
+    Ok(listed
+        .filter(|name| !name.is_empty())
+        .map(String::from)
+        .collect())
 }
 
 pub(super) fn count(text: &str) -> Result<u32, String> {

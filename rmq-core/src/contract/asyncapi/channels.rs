@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{BINDING_VERSION, insert};
 use crate::contract::Contract;
 use crate::error::Error;
-use crate::listener::Plan;
+use crate::listener::{Plan, Route};
 use crate::template::Destination;
 use crate::topology::{Role, Topology};
 
@@ -44,12 +44,17 @@ impl<'a> Channels<'a> {
             this.of_queue(text(&queue["name"]));
         }
         items(&definitions["bindings"]).for_each(|binding| this.bind(binding));
-        for name in items(&definitions["exchanges"]).map(|exchange| text(&exchange["name"])) {
-            if !this.ids.keys().any(|(exchange, _)| exchange == name) {
-                this.of_key(name, "#");
+        Ok(this)
+    }
+
+    /// Gives a channel to each exchange that has none by now.
+    pub(super) fn finish(mut self) {
+        let exchanges = self.definitions["exchanges"].clone();
+        for name in items(&exchanges).map(|exchange| text(&exchange["name"])) {
+            if !self.ids.keys().any(|(exchange, _)| exchange == name) {
+                self.of_key(name, "#");
             }
         }
-        Ok(this)
     }
 
     pub(super) fn of_listener(&mut self, plan: &Plan) -> String {
@@ -80,13 +85,22 @@ impl<'a> Channels<'a> {
         self.add(&format!("{operation}.reply"), json!({ "address": null }))
     }
 
-    /// Puts a message on a channel and on those that feed it. Gives how an operation refers to both.
-    pub(super) fn carry(&mut self, channel: &str, message: &str) -> Value {
-        let sources = self.sources.get(channel).into_iter().flatten();
-        for id in sources.map(String::as_str).chain([channel]) {
-            self.all[id]["messages"][message] =
-                json!({ "$ref": format!("#/components/messages/{message}") });
+    /// Puts a message on the keys that a function is bound by, or else on all those of its queue.
+    pub(super) fn carry_upstream(&mut self, queue: &str, route: &Route, message: &str) {
+        let keys = (route.bindings.iter()).flat_map(|b| b.keys().map(|key| (&b.source, key)));
+        let mut sources = Vec::from_iter(keys.map(|(exchange, key)| self.of_key(exchange, key)));
+        if sources.is_empty() {
+            sources = self.sources.get(queue).cloned().unwrap_or_default();
         }
+        sources
+            .iter()
+            .for_each(|source| _ = self.carry(source, message));
+    }
+
+    /// Puts a message on a channel. Gives how an operation refers to both.
+    pub(super) fn carry(&mut self, channel: &str, message: &str) -> Value {
+        self.all[channel]["messages"][message] =
+            json!({ "$ref": format!("#/components/messages/{message}") });
         json!({
             "channel": { "$ref": format!("#/channels/{channel}") },
             "messages": [{ "$ref": format!("#/channels/{channel}/messages/{message}") }],

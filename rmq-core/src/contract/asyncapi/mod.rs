@@ -44,6 +44,7 @@ pub(crate) fn document(contracts: &[&Contract]) -> Result<Value, Error> {
             .sends
             .iter()
             .for_each(|sends| operations.send(sends));
+        channels.finish();
         servers.insert(
             contract.config.settings().broker_name().into(),
             server(contract),
@@ -120,6 +121,7 @@ impl Operations<'_, '_> {
         let (channel, name) = (self.channels.of_listener(plan), route.origin.name());
         let message = self.message(&route.callable.payload, &route.type_ids);
         let mut operation = self.channels.carry(&channel, &message);
+        self.channels.carry_upstream(&channel, route, &message);
         operation["action"] = "receive".into();
         operation["bindings"] =
             json!({ "amqp": { "ack": true, "bindingVersion": BINDING_VERSION } });

@@ -31,15 +31,18 @@ pub(super) enum Kind {
     CutAfterSend,
     /// The call is cut off when it waits for the `count`th time, sends apart. At 0 it never begins.
     CutAtAwait,
+    /// On the way to the function if `count` is 1, and else on the way back.
+    CutInInterceptors,
 }
 
-const WORDS: [(Kind, &str); 6] = [
+const WORDS: [(Kind, &str); 7] = [
     (Kind::LostAcks, "ack"),
     (Kind::Overtaken, "late"),
     (Kind::LostConfirm, "confirm"),
     (Kind::CutBeforeSend, "before"),
     (Kind::CutAfterSend, "after"),
     (Kind::CutAtAwait, "await"),
+    (Kind::CutInInterceptors, "around"),
 ];
 
 impl Fault {

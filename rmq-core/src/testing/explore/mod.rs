@@ -2,6 +2,7 @@
 
 mod director;
 mod fault;
+mod gate;
 mod run;
 mod search;
 mod story;

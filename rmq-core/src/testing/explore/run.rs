@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 use super::fault::{Fault, Kind, Name, Schedule};
 use super::story::{Call, Event, quote};
 use crate::message::{Envelope, Message};
+use crate::retry::waiting_caller;
 
 /// What causes the sends that no call does.
 const SCENARIO: Name = 0;
@@ -31,6 +32,10 @@ pub(super) struct Run {
     called: BTreeSet<Name>,
     cause: Name,
     pub(super) paused: Vec<Paused>,
+    /// The calls that were cut off, and wait for their channel to be lost.
+    pub(super) cut: Vec<Paused>,
+    /// The id of each request that is on its way to an ordered queue, with that broker and queue.
+    requests: Vec<(Option<String>, usize, String)>,
     /// The calls since the application was last idle, each with whether another could have gone first.
     recent: Vec<(Name, bool)>,
     pub(super) outage: Option<Outage>,
@@ -45,11 +50,19 @@ pub(super) struct Paused {
     pub(super) go: oneshot::Sender<Turn>,
 }
 
+impl Paused {
+    pub(super) fn is_of(&self, broker: usize, queue: &str) -> bool {
+        self.broker == broker && self.envelope.queue() == queue
+    }
+}
+
 /// A call that has begun.
 #[derive(Clone, Copy)]
 pub(super) struct Turn {
-    name: Name,
+    pub(super) name: Name,
     delivery: Name,
+    /// A caller waits for it, or for a request behind it, so it is not cut off.
+    is_urgent: bool,
     /// Where it is among the events, unless it is cut off before it begins.
     pub(super) event: Option<usize>,
 }
@@ -75,6 +88,37 @@ impl Run {
             .take_if(|outage| outage.calls_left == 0 || self.paused.is_empty())
     }
 
+    /// Gives the call back, with its turn, if it must not wait.
+    pub(super) fn arrive(&mut self, call: Paused) -> Option<(Paused, Turn)> {
+        let envelope = &call.envelope;
+        let is_awaited = waiting_caller(envelope).is_some() && !envelope.redelivered();
+        if is_awaited || (self.requests.iter()).any(|(_, broker, queue)| call.is_of(*broker, queue))
+        {
+            self.requests
+                .retain(|(id, ..)| id.as_deref() != envelope.message_id());
+            let turn = self.begin(&call, true, false);
+            return Some((call, turn));
+        }
+        self.paused.push(call);
+        None
+    }
+
+    /// Gives the calls of a queue their turns, and so it will those that come before the request.
+    pub(super) fn make_way(
+        &mut self,
+        request: &Message,
+        broker: usize,
+        queue: &str,
+    ) -> Vec<(Paused, Turn)> {
+        self.requests
+            .push((request.message_id().map(String::from), broker, queue.into()));
+        let ahead = Vec::from_iter(self.paused.extract_if(.., |p| p.is_of(broker, queue)));
+        ahead
+            .into_iter()
+            .filter_map(|call| self.arrive(call))
+            .collect()
+    }
+
     /// Chooses the call whose message was sent first, unless that is to be overtaken.
     pub(super) fn next_call(&mut self) -> Option<(Paused, Turn)> {
         if self.paused.is_empty() {
@@ -95,7 +139,7 @@ impl Run {
         };
         let index = paused.iter().position(is_due).unwrap_or_default();
         let chosen = paused.remove(index);
-        let turn = self.begin(chosen.broker, &chosen.envelope, !paused.is_empty());
+        let turn = self.begin(&chosen, false, !paused.is_empty());
         paused[..index].iter_mut().for_each(|p| p.overtaken += 1);
         if let Some(call) = self.call(turn) {
             call.overtook =
@@ -106,18 +150,20 @@ impl Run {
         Some((chosen, turn))
     }
 
-    pub(super) fn begin(&mut self, broker: usize, envelope: &Envelope, has_rivals: bool) -> Turn {
-        let delivery = self.delivery(broker, envelope);
+    fn begin(&mut self, call: &Paused, is_urgent: bool, has_rivals: bool) -> Turn {
+        let (envelope, delivery) = (&call.envelope, self.delivery(call.broker, &call.envelope));
         let name = self.next_name(delivery);
         *self.calls_of.entry(delivery).or_default() += 1;
         let unbegun = Fault::new(Kind::CutAtAwait, 0, name).restarting();
-        if self.schedule.contains(&unbegun) {
+        let turn = |event| Turn {
+            name,
+            delivery,
+            is_urgent,
+            event,
+        };
+        if !is_urgent && self.schedule.contains(&unbegun) {
             self.plan_outage(0, true);
-            return Turn {
-                name,
-                delivery,
-                event: None,
-            };
+            return turn(None);
         }
         self.recent.push((name, has_rivals));
         for (&(earlier, had_rivals), since) in self.recent.iter().rev().zip(0..=self.reach) {
@@ -129,8 +175,7 @@ impl Run {
         }
         self.chances
             .push(Fault::new(Kind::LostAcks, 1, name).restarting());
-        self.chances
-            .extend((!is_awaited(envelope)).then_some(unbegun));
+        self.chances.extend((!is_urgent).then_some(unbegun));
         if let Some(fault) = self.fault(Kind::LostAcks, name) {
             self.plan_outage(fault.count, fault.restarts);
         }
@@ -144,11 +189,7 @@ impl Run {
             loses_ack: self.outage.is_some(),
             ..Call::default()
         }));
-        Turn {
-            name,
-            delivery,
-            event: Some(self.events.len() - 1),
-        }
+        turn(Some(self.events.len() - 1))
     }
 
     pub(super) fn reach_function(&mut self, turn: Turn, function: &str) {
@@ -182,6 +223,9 @@ impl Run {
 
     /// Gives whether the call is cut off here, with a restart or without.
     pub(super) fn cuts(&mut self, turn: Turn, fault: Fault, place: impl Fn() -> String) -> bool {
+        if turn.is_urgent {
+            return false;
+        }
         let both = [fault, fault.restarting()];
         self.chances.extend(both);
         let Some(fault) = both.into_iter().find(|fault| self.schedule.contains(fault)) else {
@@ -192,6 +236,11 @@ impl Run {
             .into_iter()
             .for_each(|call| call.cut = Some(place()));
         true
+    }
+
+    pub(super) fn dies_in(&mut self, turn: Turn) -> bool {
+        let is_cut = self.call(turn).is_some_and(|call| call.cut.is_some());
+        is_cut && self.outage.is_some_and(|outage| outage.restarts)
     }
 
     pub(super) fn call(&mut self, turn: Turn) -> Option<&mut Call> {
@@ -231,11 +280,6 @@ impl Run {
     fn next_name(&self, delivery: Name) -> Name {
         delivery.wrapping_add(self.calls_of.get(&delivery).copied().unwrap_or_default())
     }
-}
-
-/// Whether a caller is waiting for its reply, so that it must not be held up.
-pub(super) fn is_awaited(envelope: &Envelope) -> bool {
-    crate::retry::waiting_caller(envelope).is_some() && !envelope.redelivered()
 }
 
 fn name_of(parts: impl Hash) -> Name {

@@ -46,6 +46,7 @@ impl fmt::Display for Call {
             (Some(name), Some(_), _) => write!(f, "`{name}` began on {message}{again}"),
             (Some(name), _, Some(_)) => write!(f, "`{name}` failed on {message}{again}"),
             (Some(name), ..) => write!(f, "`{name}` handled {message}{again}"),
+            (None, Some(_), _) => write!(f, "{message} came{again}"),
             (None, ..) => write!(f, "{message} came{again}, and led to no call"),
         }?;
         if !self.overtook.is_empty() {
