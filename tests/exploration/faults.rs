@@ -82,7 +82,7 @@ async fn a_keys_last_messages_repeat_in_order() {
     assert!(story.contains("It ends in [1, 2, 1, 2]"), "{story}");
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn repeats_that_only_memory_knows_are_caught_by_a_restart() {
     let app = || {
         let known = Mutex::new(BTreeSet::new());

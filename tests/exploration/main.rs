@@ -28,7 +28,7 @@ To replay it, add `.seed({:?})`.",
     );
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_write_and_then_a_send_with_no_outbox_is_caught() {
     let story = relay(Form::Naive, 100).await.unwrap_err().to_string();
     assert!(story.contains("but was cut off before it sent"), "{story}");

@@ -6,10 +6,10 @@ use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicPublishOptions};
 use lapin::{BasicProperties, Channel, Connection, Consumer};
 use tokio::sync::{Mutex, mpsc};
 
-use crate::cases::Run;
 use crate::measure::{
     Arrivals, Measurement, Order, PREFETCH, QUEUE, Stopwatch, one_at_a_time, paced,
 };
+use crate::run::Run;
 
 const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
 

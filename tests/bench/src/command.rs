@@ -6,8 +6,8 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use rmq_core::prelude::*;
 
-use crate::cases::{Command, Run};
 use crate::measure::{Measurement, Order, QUEUE};
+use crate::run::{Command, Run};
 
 /// Set, this program is the command.
 pub const AS_RMQ: &str = "BENCH_AS_RMQ";

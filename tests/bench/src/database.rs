@@ -9,8 +9,8 @@ use sqlx::{AssertSqlSafe, Executor};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::cases::{Engine, Run, Transactional};
 use crate::measure::{Arrivals, Measurement, Order, QUEUE, Stopwatch};
+use crate::run::{Engine, Run, Transactional};
 
 const CONCURRENCY: u16 = 8;
 const PACE: Duration = Duration::from_millis(2);

@@ -11,8 +11,9 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-use crate::cases::{self, Case, Engine, Feature, Run, Spring, Work};
+use crate::cases::{self, Case};
 use crate::measure::{Measurement, QUEUE};
+use crate::run::{Engine, Feature, Run, Spring, Work};
 use crate::{by_hand, distant, tls, with_rmq};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
@@ -193,7 +194,7 @@ async fn turn(mut run: Run) -> Result<Measurement> {
     let mut left = declare(&channel).await?.message_count() as usize;
     if full_after && run.feature == Feature::Packed {
         // Only a listener can tell how many messages the batches hold.
-        with_rmq::listen(&run, 1, cases::Handler::Note).await?;
+        with_rmq::listen(&run, 1, crate::run::Handler::Note).await?;
         left = run.count;
     }
     for _ in (0..600).filter(|_| run.feature == Feature::Delay) {

@@ -7,8 +7,8 @@ use std::net::TcpStream;
 use anyhow::{Result, bail, ensure};
 use lapin::uri::AMQPUri;
 
-use crate::cases::{Run, Shape};
 use crate::measure::{Measurement, PREFETCH, QUEUE, Stopwatch};
+use crate::run::{Run, Shape};
 
 /// Unconfirmed publishes, and how many go in one write.
 const WINDOW: usize = 1000;

@@ -14,6 +14,7 @@ mod driver;
 mod load;
 mod measure;
 mod peers;
+mod run;
 mod tls;
 mod with_rmq;
 
@@ -25,7 +26,7 @@ use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use cases::{Feature, Run, Work};
+use run::{Feature, Run, Work};
 
 fn main() -> Result<ExitCode> {
     match std::env::var_os(command::AS_RMQ) {

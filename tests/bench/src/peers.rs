@@ -7,8 +7,8 @@ use amqprs::connection::Connection;
 use anyhow::{Context as _, Result};
 use ruststream_lapin::prelude::*;
 
-use crate::cases::Run;
 use crate::measure::{Arrivals, Measurement, Order, PREFETCH, QUEUE};
+use crate::run::Run;
 
 pub async fn amqprs(run: &Run, ack_every: u64) -> Result<Measurement> {
     let connection = Connection::open(&run.url.trim_end_matches("/%2f").try_into()?).await?;

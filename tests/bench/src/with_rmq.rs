@@ -9,8 +9,8 @@ use rmq_core::Sending;
 use rmq_core::prelude::*;
 use tokio::sync::mpsc;
 
-use crate::cases::{Feature, Handler, Run};
 use crate::measure::{Arrivals, Measurement, Order, QUEUE, Stopwatch, one_at_a_time, paced};
+use crate::run::{Feature, Handler, Run};
 use crate::tls;
 
 fn app(run: &Run) -> App {
