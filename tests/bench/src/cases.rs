@@ -9,7 +9,7 @@ pub struct Case {
 }
 
 impl Case {
-    /// Calls that sleep are alike from round to round, and features are compared only roughly.
+    /// Calls that sleep are alike from round to round.
     pub fn needs_one_round(&self) -> bool {
         let sleeps = |run: &Run| {
             matches!(
@@ -20,7 +20,7 @@ impl Case {
                 }
             )
         };
-        self.runs.iter().all(sleeps) || self.title.starts_with("features")
+        self.runs.iter().all(sleeps)
     }
 }
 
@@ -320,6 +320,8 @@ fn features() -> impl Iterator<Item = Case> {
         ("TLS", Tls),
         ("ten headers", TenHeaders),
         ("an interceptor", Interceptor),
+        ("a propagated header", Propagated),
+        ("MessagePack", MessagePack),
         ("metrics and traces", MetricsAndTraces),
         ("gzip", Gzip),
     ];

@@ -152,7 +152,11 @@ async fn turn(mut run: Run) -> Result<Measurement> {
     let (full_before, full_after) = run.work.queue_is_full();
     let is_rmqs = matches!(
         run.feature,
-        Feature::Packed | Feature::Gzip | Feature::TenHeaders
+        Feature::Packed
+            | Feature::Gzip
+            | Feature::TenHeaders
+            | Feature::Propagated
+            | Feature::MessagePack
     );
     if full_before && (is_rmqs || matches!(run.work, Work::Database(..))) {
         with_rmq::send_all(&run).await?;

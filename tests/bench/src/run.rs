@@ -26,6 +26,8 @@ pub enum Feature {
     Tls,
     TenHeaders,
     Interceptor,
+    Propagated,
+    MessagePack,
     MetricsAndTraces,
     Delay,
 }

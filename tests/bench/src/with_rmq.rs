@@ -5,8 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use rmq_core::Sending;
 use rmq_core::prelude::*;
+use rmq_core::{BoxError, OneWay, Sending};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 
 use crate::measure::{Arrivals, Measurement, Order, QUEUE, Stopwatch, one_at_a_time, paced};
@@ -20,8 +22,26 @@ fn app(run: &Run) -> App {
             .set("rmq.url", tls::URL)
             .set("rmq.tls.ca", tls::file("ca")),
         Feature::Interceptor => app.interceptor(PassOn).send_interceptor(PassOn),
+        Feature::Propagated => app.propagate(["tenant"]),
+        Feature::MessagePack => app.converter(MessagePack),
         Feature::MetricsAndTraces => app.set("rmq.http", 0),
         _ => app,
+    }
+}
+
+struct MessagePack;
+
+impl Converter for MessagePack {
+    fn content_type(&self) -> &str {
+        "application/msgpack"
+    }
+
+    fn encode<T: Serialize>(&self, value: &T) -> Result<Vec<u8>, BoxError> {
+        Ok(rmp_serde::to_vec_named(value)?)
+    }
+
+    fn decode<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, BoxError> {
+        Ok(rmp_serde::from_slice(body)?)
     }
 }
 
@@ -45,13 +65,14 @@ async fn template(run: &Run) -> Result<(RunningApp, RabbitTemplate)> {
     let app = app(run).start().await?;
     let rabbit = match run.feature {
         Feature::Packed => app.rabbit().packed(),
+        Feature::Propagated => app.rabbit().with_header("tenant", "acme"),
         Feature::Gzip => app.rabbit().gzip(),
         _ => app.rabbit(),
     };
     Ok((app, rabbit))
 }
 
-fn with_options<'a, T: rmq_core::OneWay>(run: &Run, send: Sending<'a, T>) -> Sending<'a, T> {
+fn with_options<'a, T: OneWay>(run: &Run, send: Sending<'a, T>) -> Sending<'a, T> {
     const NAMES: [&str; 10] = [
         "a", "bb", "ccc", "tenant", "region", "locale", "user", "source", "version", "flow",
     ];
