@@ -1,10 +1,14 @@
 //! A message that kills the process is parked, and no other is.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::future::join_all;
-use rmq_tests::{Fixture, Seen, header};
+use lapin::options::BasicConsumeOptions;
+use rmq_tests::{Fixture, Seen, eventually, header, soon};
 
 use crate::service;
 
@@ -13,7 +17,7 @@ const MESSAGES: usize = 10_000;
 /// Restarts each replica whenever it dies, until all is handled. Gives how many deaths that took.
 async fn deaths(killer: &str, replicas: usize, environment: &[(&str, &str)]) -> u32 {
     let fx = Fixture::new().await;
-    let queue = fx.name("q");
+    let (queue, dead) = (fx.name("q"), fx.name("q") + ".dead");
     service("fail-to-start", &fx.url, &queue, environment)
         .exit()
         .await;
@@ -26,33 +30,35 @@ async fn deaths(killer: &str, replicas: usize, environment: &[(&str, &str)]) -> 
     };
     fx.fill(&queue, (0..MESSAGES).map(body)).await;
 
-    let (deaths, outputs) = (AtomicU32::new(0), Seen::default());
+    let (deaths, outputs) = (AtomicU32::new(0), Outputs::default());
     let replica = async |_| {
         while deaths.load(Ordering::SeqCst) < 30 {
             let mut process = service("listen", &fx.url, &queue, environment);
-            outputs.push(Output(process.lines.clone()));
+            outputs.0.borrow_mut().push(process.lines.clone());
             process.exit().await;
             deaths.fetch_add(1, Ordering::SeqCst);
         }
     };
     let handled = || {
-        let lines = outputs.now().into_iter().flat_map(|output| output.0.now());
+        let lines = outputs.all().into_iter().flatten();
         let numbers = lines.filter_map(|line| line.strip_prefix("finished ")?.parse().ok());
         numbers.collect::<Vec<usize>>()
     };
     let finished = async {
-        let letter = fx.take_dead(&queue).await;
+        let is_parked = async || fx.inspect(&dead).await.is_some_and(|(ready, _)| ready > 0);
+        outputs.until("the killer to be parked", is_parked).await;
+        let letter = fx.take(&dead).await;
         assert_eq!(letter.data, format!("{killer:?}").as_bytes());
         assert_eq!(header(&letter, "x-rmq-reason").unwrap(), "crashed");
-        fx.until_ready(&queue, 0).await;
         let is_whole = async || BTreeSet::from_iter(handled()).len() == MESSAGES - 1;
-        rmq_tests::eventually("the others to be handled", is_whole).await;
+        outputs.until("the others to be handled", is_whole).await;
+        fx.until_ready(&queue, 0).await;
     };
     tokio::select! {
         _ = join_all((0..replicas).map(replica)) => panic!("it never stops dying"),
         () = finished => {}
     }
-    assert_eq!(fx.inspect(&format!("{queue}.dead")).await, Some((0, 0)));
+    assert_eq!(fx.inspect(&dead).await, Some((0, 0)));
     if replicas == 1 && environment.contains(&ORDERED) {
         let mut seen = BTreeSet::new();
         assert!(
@@ -65,12 +71,38 @@ async fn deaths(killer: &str, replicas: usize, environment: &[(&str, &str)]) -> 
     deaths.into_inner()
 }
 
-#[derive(Clone)]
-struct Output(Seen<String>);
+/// The lines of each process. A test that fails prints what they logged.
+#[derive(Default)]
+struct Outputs(RefCell<Vec<Seen<String>>>);
 
-impl std::fmt::Debug for Output {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.now().last().fmt(f)
+impl Outputs {
+    fn all(&self) -> Vec<Vec<String>> {
+        self.0.borrow().iter().map(Seen::now).collect()
+    }
+
+    /// Gives up only when the processes fall silent. Hundreds of suspects may have to run first,
+    /// each after several writes to the broker's disk.
+    async fn until(&self, what: &str, mut condition: impl AsyncFnMut() -> bool) {
+        let lines = || self.0.borrow().iter().map(Seen::len).sum::<usize>();
+        while !condition().await {
+            let before = lines();
+            let has_moved = async || {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                lines() > before || condition().await
+            };
+            eventually(what, has_moved).await;
+        }
+    }
+}
+
+impl Drop for Outputs {
+    fn drop(&mut self) {
+        for (n, lines) in self.all().iter().enumerate() {
+            let logged = lines.iter().filter(|line| line.contains("WARN"));
+            for line in logged.chain(lines.last()) {
+                println!("process {n}: {line}");
+            }
+        }
     }
 }
 
@@ -99,18 +131,52 @@ async fn several_replicas_find_the_killer_together() {
     println!("deaths: {counts:?}");
 }
 
+/// Fills a new queue, whose first message has been delivered before.
+async fn fill_with_a_redelivery(fx: &Fixture, queue: &str) {
+    fx.declare(queue, &[]).await;
+    fx.fill(queue, ["a", "b"]).await;
+    let channel = fx.channel().await;
+    channel
+        .basic_get(queue.into(), Default::default())
+        .await
+        .unwrap();
+    channel.close(200, "OK".into()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_quarantine_whose_markers_others_take_is_not_deleted() {
+    let fx = Fixture::new().await;
+    let (queue, quarantine) = (fx.name("q"), fx.name("q") + ".quarantine");
+    fill_with_a_redelivery(&fx, &queue).await;
+    let arguments = [
+        ("x-delivery-limit", i32::MAX.into()),
+        ("x-message-ttl", 86_400_000.into()),
+    ];
+    fx.declare_quorum(&quarantine, &arguments).await;
+    let channel = fx.channel().await;
+    let options = BasicConsumeOptions {
+        no_ack: true,
+        ..Default::default()
+    };
+    let rival = channel.basic_consume(
+        quarantine.as_str().into(),
+        "rival".into(),
+        options,
+        Default::default(),
+    );
+    let mut rival = rival.await.unwrap();
+
+    let process = service("listen", &fx.url, &queue, &[]);
+    soon("a marker", rival.next()).await.unwrap().unwrap();
+    process.line("finished a").await;
+    assert_eq!(fx.inspect(&quarantine).await, Some((0, 1)));
+}
+
 #[tokio::test]
 async fn where_declaring_is_off_it_says_once_what_to_create_and_goes_on() {
     let fx = Fixture::new().await;
     let queue = fx.name("q");
-    fx.declare(&queue, &[]).await;
-    fx.fill(&queue, ["a", "b"]).await;
-    let channel = fx.channel().await;
-    channel
-        .basic_get(queue.as_str().into(), Default::default())
-        .await
-        .unwrap();
-    channel.close(200, "OK".into()).await.unwrap();
+    fill_with_a_redelivery(&fx, &queue).await;
 
     let process = service("listen", &fx.url, &queue, &[("RMQ_DECLARE", "false")]);
     process.line("finished a").await;

@@ -50,6 +50,14 @@ impl<T: Clone + Debug> Seen<T> {
         self.0.borrow().clone()
     }
 
+    pub fn len(&self) -> usize {
+        self.0.borrow().len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.borrow().is_empty()
+    }
+
     pub async fn until(&self, enough: impl Fn(&[T]) -> bool) -> Vec<T> {
         let mut items = self.0.subscribe();
         let reached = tokio::time::timeout(LIMIT, items.wait_for(|items| enough(items))).await;

@@ -9,16 +9,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{Evidence, Unplaced};
 use crate::amqp::{CallError, Channel, Settlement};
 use crate::client::{Connector, Outgoing, Publisher, SendError};
 use crate::message::{Fingerprint, Format, unique_id};
-use crate::support::backoff::Backoff;
 use crate::topology::Queue;
 
-/// Messages run without a marker rather than wait longer than this for one.
+/// Messages run without a marker rather than wait longer than this for the queue to answer.
 const PATIENCE: Duration = Duration::from_secs(3);
 /// And for this long afterwards, so that a queue that does not answer costs little.
 const REST: Duration = Duration::from_mins(1);
@@ -26,6 +25,8 @@ const REST: Duration = Duration::from_mins(1);
 const DELETE_PATIENCE: Duration = Duration::from_secs(15);
 /// The most markers that one reading takes.
 const MOST_MARKERS: usize = 256;
+/// Replicas that mark at the same moment take each other's markers, about every second time.
+const MOST_TRIES: usize = 30;
 
 /// Stored data.
 #[derive(Default, Serialize, Deserialize)]
@@ -88,14 +89,27 @@ impl Quarantine {
     /// Holds a marker, in place of any other, and reads the evidence. Messages must flow even
     /// under an alarm or without the queue, so this then returns with none held.
     pub(crate) async fn mark(&mut self, suspect: Option<Fingerprint>) -> Evidence {
-        let held = timeout(PATIENCE, self.hold(suspect)).await.ok();
-        if !matches!(held, Some(Ok(_))) {
-            self.close();
+        self.unmark();
+        let mut evidence = Evidence::default();
+        for _ in 0..MOST_TRIES {
+            let began = Instant::now();
+            let read = timeout(PATIENCE, self.offer(suspect)).await.ok();
+            let Some(Ok(read)) = read else {
+                self.close();
+                if read.is_none() && self.declare {
+                    let _ = timeout(DELETE_PATIENCE, self.delete()).await;
+                }
+                return self.or_none(read);
+            };
+            evidence.unexplained |= read.unexplained;
+            evidence.deaths = read.deaths;
+            if self.held.is_some() {
+                break;
+            }
+            // This only breaks step. Pauses that grew would let a busy replica starve the others.
+            sleep(began.elapsed().mul_f64(fastrand::f64())).await;
         }
-        if held.is_none() && self.declare {
-            let _ = timeout(DELETE_PATIENCE, self.delete()).await;
-        }
-        self.or_none(held)
+        evidence
     }
 
     /// RabbitMQ leaves a quorum queue without a leader for good if it crashes just after creating
@@ -149,28 +163,18 @@ impl Quarantine {
         self.channel = None;
     }
 
-    async fn hold(&mut self, suspect: Option<Fingerprint>) -> Result<Evidence, Unplaced> {
-        self.unmark();
-        let (mut backoff, mut unexplained) = (Backoff::new(), false);
-        loop {
-            let marker = Marker {
-                id: unique_id(),
-                process: self.process.clone(),
-                suspect,
-            };
-            self.open().await?;
-            let message = (Format::default().encode(&marker)).map_err(SendError::Invalid)?;
-            let outgoing = Outgoing::to_queue(&self.queue.name, message.persistent());
-            self.publisher.try_publish(outgoing).await?;
-            let mut evidence = self.read(Some(&marker.id), false).await?;
-            unexplained |= evidence.unexplained;
-            if self.held.is_some() {
-                evidence.unexplained = unexplained;
-                return Ok(evidence);
-            }
-            // Another replica was reading, and took it.
-            backoff.pause().await;
-        }
+    /// Sends a marker, and holds it unless another replica takes it first.
+    async fn offer(&mut self, suspect: Option<Fingerprint>) -> Result<Evidence, Unplaced> {
+        let marker = Marker {
+            id: unique_id(),
+            process: self.process.clone(),
+            suspect,
+        };
+        self.open().await?;
+        let message = (Format::default().encode(&marker)).map_err(SendError::Invalid)?;
+        let outgoing = Outgoing::to_queue(&self.queue.name, message.persistent());
+        self.publisher.try_publish(outgoing).await?;
+        self.read(Some(&marker.id), false).await
     }
 
     async fn open(&mut self) -> Result<Channel, Unplaced> {
@@ -195,7 +199,8 @@ impl Quarantine {
         Ok(self.channel.insert(channel).clone())
     }
 
-    /// Takes every marker, keeps the one with the id `own`, and puts back those that still count.
+    /// Takes the markers up to the one with the id `own`, keeps that, and puts back those that still
+    /// count. Any that came back are ahead of it, and those behind it are other replicas' new ones.
     async fn read(&mut self, own: Option<&str>, tidying: bool) -> Result<Evidence, Unplaced> {
         let channel = self.open().await?;
         let (mut evidence, mut kept, mut keeps_unnamed) = (Evidence::default(), Vec::new(), false);
@@ -204,6 +209,10 @@ impl Quarantine {
                 break;
             };
             let marker: Marker = serde_json::from_slice(&got.body).unwrap_or_default();
+            if own == Some(&marker.id) {
+                self.held = Some(got.tag);
+                break;
+            }
             let is_death = got.redelivered && marker.process != self.process;
             let keep = match marker.suspect.filter(|_| is_death) {
                 Some(suspect) if self.forgotten.contains(&suspect) => false,
@@ -218,9 +227,7 @@ impl Quarantine {
                 }
                 None => false,
             };
-            if own == Some(&marker.id) && self.held.is_none() {
-                self.held = Some(got.tag);
-            } else if keep {
+            if keep {
                 kept.push(got.tag);
             } else {
                 channel.ack(got.tag);
