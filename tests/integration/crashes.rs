@@ -131,28 +131,14 @@ async fn several_replicas_find_the_killer_together() {
     println!("deaths: {counts:?}");
 }
 
-/// Fills a new queue, whose first message has been delivered before.
-async fn fill_with_a_redelivery(fx: &Fixture, queue: &str) {
-    fx.declare(queue, &[]).await;
-    fx.fill(queue, ["a", "b"]).await;
-    let channel = fx.channel().await;
-    channel
-        .basic_get(queue.into(), Default::default())
-        .await
-        .unwrap();
-    channel.close(200, "OK".into()).await.unwrap();
-}
-
 #[tokio::test]
 async fn a_quarantine_whose_markers_others_take_is_not_deleted() {
     let fx = Fixture::new().await;
-    let (queue, quarantine) = (fx.name("q"), fx.name("q") + ".quarantine");
-    fill_with_a_redelivery(&fx, &queue).await;
-    let arguments = [
-        ("x-delivery-limit", i32::MAX.into()),
-        ("x-message-ttl", 86_400_000.into()),
-    ];
-    fx.declare_quorum(&quarantine, &arguments).await;
+    let queue = fx.name("q");
+    fx.declare(&queue, &[]).await;
+    fx.fill(&queue, ["a"]).await;
+    fx.redeliver(&queue).await;
+    let quarantine = fx.declare_quarantine(&queue).await;
     let channel = fx.channel().await;
     let options = BasicConsumeOptions {
         no_ack: true,
@@ -176,7 +162,9 @@ async fn a_quarantine_whose_markers_others_take_is_not_deleted() {
 async fn where_declaring_is_off_it_says_once_what_to_create_and_goes_on() {
     let fx = Fixture::new().await;
     let queue = fx.name("q");
-    fill_with_a_redelivery(&fx, &queue).await;
+    fx.declare(&queue, &[]).await;
+    fx.fill(&queue, ["a", "b"]).await;
+    fx.redeliver(&queue).await;
 
     let process = service("listen", &fx.url, &queue, &[("RMQ_DECLARE", "false")]);
     process.line("finished a").await;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use rmq_core::prelude::*;
-use rmq_tests::{Node, Seen, eventually};
+use rmq_tests::{Fixture, Node, Seen, eventually};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 /// Calls `sys:suspend` or `sys:resume` on the process of a queue.
@@ -121,4 +121,23 @@ async fn a_silent_queue_holds_up_no_send_after_a_reconnection_and_is_not_taken_f
     node.ctl(&["eval", &stall]).await;
     let (_, lines) = crate::rmq(&["dead", "list", "q.healthy", "--url", &node.url()]).await;
     assert_eq!(lines[0], "3 letters in q.healthy.dead");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs RabbitMQ"]
+async fn a_silent_quarantine_holds_up_no_message_and_makes_way_for_a_new_one() {
+    let (node, seen) = (Node::new(25655, "").await, Seen::default());
+    let fx = Fixture::at(&node.url()).await;
+    fx.declare("q.healthy", &[]).await;
+    fx.fill("q.healthy", [1]).await;
+    fx.redeliver("q.healthy").await;
+    let quarantine = fx.declare_quarantine("q.healthy").await;
+    tell(&node, "suspend", &quarantine).await;
+
+    let _app = start(&node, &seen).await;
+    assert_eq!(seen.count(1).await, [1]);
+    let is_gone = async || fx.inspect(&quarantine).await.is_none();
+    eventually("the quarantine to be deleted", is_gone).await;
+    fx.declare_quarantine("q.healthy").await;
+    fx.fill(&quarantine, ["a marker"]).await;
 }

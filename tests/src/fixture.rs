@@ -131,6 +131,31 @@ impl Fixture {
         rabbit.convert_and_send_all(queue, values).await.unwrap();
     }
 
+    /// Declares a queue's quarantine as rmq would, and gives its name.
+    pub async fn declare_quarantine(&self, queue: &str) -> String {
+        let name = format!("{queue}.quarantine");
+        let arguments = [
+            ("x-delivery-limit", i32::MAX.into()),
+            ("x-message-ttl", 86_400_000.into()),
+        ];
+        self.declare_quorum(&name, &arguments).await;
+        name
+    }
+
+    /// Takes the first message and gives it back, as a process that dies does.
+    pub async fn redeliver(&self, queue: &str) {
+        let channel = self.channel().await;
+        let got = channel.basic_get(queue.into(), Default::default()).await;
+        assert!(got.unwrap().is_some());
+        channel.close(200, "OK".into()).await.unwrap();
+        let is_back = async || {
+            self.inspect(queue)
+                .await
+                .is_some_and(|(ready, _)| ready > 0)
+        };
+        eventually("the message to be back", is_back).await;
+    }
+
     pub async fn delete(&self, queue: &str) {
         self.channel()
             .await

@@ -21,8 +21,8 @@ impl DeadLetter {
         self.message.attempt(names::RETRY_COUNT)
     }
 
-    /// `exhausted`, `fatal`, `undecodable`, `crashed` or `unroutable`; from release 0.1, also
-    /// `delivery-limit`.
+    /// `exhausted`, `fatal`, `undecodable`, `crashed` or `unroutable`. Only a letter that release 0.1
+    /// parked can have `delivery-limit`.
     pub fn reason(&self) -> &str {
         self.text(names::REASON)
     }

@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
@@ -13,6 +14,9 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName}
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 use crate::config::TlsFiles;
+
+/// Left to itself, rustls makes a system call for each 4 KiB that it reads.
+const READ_SIZE: usize = 64 << 10;
 
 /// Reads the files afresh, so a renewed certificate is used from the next connection on.
 pub(super) fn connector(files: &TlsFiles) -> Result<TlsConnector, String> {
@@ -54,10 +58,11 @@ pub(super) async fn handshake(
     files: &TlsFiles,
     host: &str,
     tcp: TcpStream,
-) -> io::Result<TlsStream<TcpStream>> {
+) -> io::Result<TlsStream<BufReader<TcpStream>>> {
     let invalid = |text: String| io::Error::new(io::ErrorKind::InvalidData, text);
     let name = ServerName::try_from(host.to_owned()).map_err(|e| invalid(e.to_string()))?;
     let connector = connector(files).map_err(invalid)?;
+    let tcp = BufReader::with_capacity(READ_SIZE, tcp);
     let stream = connector.connect(name, tcp).await;
     stream.map_err(|error| io::Error::new(error.kind(), format!("TLS handshake failed: {error}")))
 }

@@ -1,10 +1,12 @@
 //! `rmq send`: one message from an argument, or one for each line of standard input.
 
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};
+use std::panic::resume_unwind;
 
 use futures_util::future::join_all;
 use serde::de::IgnoredAny;
 use serde_json::json;
+use tokio::sync::mpsc;
 
 use super::arguments::Send;
 use super::describe::counted;
@@ -15,8 +17,13 @@ use crate::client::SendError;
 use crate::message::Message;
 use crate::template::RabbitTemplate;
 
-/// The most lines that await their confirm at once.
-const LARGEST_BATCH: usize = 256;
+/// A part of the input is the lines that arrived together, up to this many.
+const LARGEST_PART: usize = 64;
+/// The most parts that await their confirms at once. As many again are read meanwhile.
+const PARTS: usize = 16;
+
+/// Lines with their numbers.
+type Part = Vec<(u64, Message)>;
 
 pub(super) async fn run(rabbit: &RabbitTemplate, command: Send, json: bool) -> Result<(), Failure> {
     let publishing = &rabbit.client().publisher.connector;
@@ -77,15 +84,17 @@ async fn send_lines(
     if io::stdin().is_terminal() {
         note("Type one message to a line; Ctrl-D ends.");
     }
-    let mut lines = Lines {
+    let lines = Lines {
         input: BufReader::with_capacity(64 << 10, io::stdin()),
         longest: rabbit.client().settings.max_message_size,
         number: 0,
     };
-    loop {
-        let mut batch = Vec::new();
-        let more = lines.fill(&mut batch, command.text);
-        let (numbers, messages): (Vec<u64>, Vec<Message>) = batch.into_iter().unzip();
+    let ((sender, mut parts), text) = (mpsc::channel(PARTS), command.text);
+    // Not `spawn_blocking`: the runtime would wait for a line that nobody is going to type.
+    let reader = std::thread::spawn(move || lines.pass_on(&sender, text));
+    let mut batch = Vec::new();
+    while parts.recv_many(&mut batch, PARTS).await > 0 {
+        let (numbers, messages): (Vec<u64>, Vec<Message>) = batch.drain(..).flatten().unzip();
         let sends = messages.into_iter().map(|m| send(rabbit, command, m));
         let mut failed = Vec::new();
         for (number, result) in numbers.iter().zip(join_all(sends).await) {
@@ -104,10 +113,8 @@ async fn send_lines(
             };
             return Err(Failure::from(error.clone()).at(&place));
         }
-        if !more.map_err(|failure| failure.at(&format!("line {}", lines.number)))? {
-            return Ok(());
-        }
     }
+    reader.join().unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 struct Lines<R> {
@@ -118,16 +125,28 @@ struct Lines<R> {
 }
 
 impl<R: Read> Lines<R> {
+    /// Passes on every line before the first that is bad.
+    fn pass_on(mut self, parts: &mpsc::Sender<Part>, text: bool) -> Result<(), Failure> {
+        loop {
+            let mut part = Vec::new();
+            let more = (self.fill(&mut part, text))
+                .map_err(|failure| failure.at(&format!("line {}", self.number)));
+            if parts.blocking_send(part).is_err() || !more? {
+                return Ok(());
+            }
+        }
+    }
+
     /// Adds the lines that have arrived, waiting only for the first. Gives whether more may come.
-    fn fill(&mut self, batch: &mut Vec<(u64, Message)>, text: bool) -> Result<bool, Failure> {
+    fn fill(&mut self, part: &mut Part, text: bool) -> Result<bool, Failure> {
         loop {
             let Some(line) = self.next()? else {
                 return Ok(false);
             };
             if !line.trim().is_empty() {
-                batch.push((self.number, message(&line, text)?));
+                part.push((self.number, message(&line, text)?));
             }
-            if batch.len() == LARGEST_BATCH || !self.input.buffer().contains(&b'\n') {
+            if part.len() == LARGEST_PART || !self.input.buffer().contains(&b'\n') {
                 return Ok(true);
             }
         }

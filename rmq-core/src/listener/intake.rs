@@ -19,7 +19,7 @@ use crate::amqp::{self, CallError, Link};
 use crate::message::Envelope;
 use crate::retry::{DeliveryLimit, Failure, Placement, Reason};
 use crate::support::sync::lock;
-use crate::topology::Form;
+use crate::topology::{Form, PRIVATE};
 
 /// The longest that a listener puts off being ready, to see to what the last process left.
 const FIRST_LOOK: Duration = Duration::from_secs(5);
@@ -54,7 +54,7 @@ impl Intake {
         let mut queue = plan.queue.name.clone();
         if plan.private {
             // On another link the last one may linger, locked by a connection that seems alive.
-            queue = format!("rmq.private.{}.{}", container.private_id, link.id());
+            queue = format!("{PRIVATE}{}.{}", container.private_id, link.id());
             let private = topology.with_private_queue(&queue, &plan.queue, &plan.bindings);
             private.declare(&link).await?;
         } else if plan.declare && !declared {

@@ -18,7 +18,7 @@ pub(crate) use declare::{Form, exchange_exists, is_delayed_exchange, queue_exist
 pub use exchange::Exchange;
 pub(crate) use exchange::{DELAYED_MESSAGE, EXCHANGE_TYPES, Kind};
 pub use queue::Queue;
-pub(crate) use queue::{NO_DELIVERY_LIMIT, dead_queue_name, is_dead_queue};
+pub(crate) use queue::{NO_DELIVERY_LIMIT, PRIVATE, dead_queue_name, is_dead_queue};
 pub(crate) use role::{Class, Role};
 
 /// A set of declarations in which each name stands once.

@@ -12,6 +12,9 @@ use crate::message::{HeaderValue, check_short, names};
 /// reads that as "drop at the first return".
 pub(crate) const NO_DELIVERY_LIMIT: i32 = i32::MAX;
 
+/// How the name of a listener's private queue begins.
+pub(crate) const PRIVATE: &str = "rmq.private.";
+
 /// A queue to declare: durable, with the arguments stated here. A quorum queue that rmq creates
 /// also gets a delivery limit that is never reached, unless you state one.
 ///

@@ -9,7 +9,7 @@ use crate::contract::Contract;
 use crate::error::Error;
 use crate::listener::{Plan, Route};
 use crate::template::Destination;
-use crate::topology::{Role, Topology};
+use crate::topology::{PRIVATE, Role, Topology};
 
 pub(super) struct Channels<'a> {
     contract: &'a Contract,
@@ -61,7 +61,7 @@ impl<'a> Channels<'a> {
         if !plan.private {
             return self.of_queue(&plan.queue.name);
         }
-        let name = format!("rmq.private.{}", plan.id);
+        let name = format!("{PRIVATE}{}", plan.id);
         let id = self.of_queue(&name);
         let queue = json!({ "durable": false, "exclusive": true, "autoDelete": true, "vhost": self.contract.vhost() });
         self.all[&id]["bindings"]["amqp"]["queue"] = queue;

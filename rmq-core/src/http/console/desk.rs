@@ -80,7 +80,7 @@ impl Desk {
 
     /// Gives the id of the action. The same order again is the same action.
     pub(super) fn act(self: &Arc<Self>, order: Order) -> Result<String, Refusal> {
-        let keys = self.task(&order.reading)?.keys(order.group.as_deref());
+        let reading = self.task(&order.reading)?;
         let mut named = Named::default();
         match (order.letter, &order.payload) {
             (Some(key), Some(payload)) if !order.discard => {
@@ -90,7 +90,8 @@ impl Desk {
             (Some(key), None) => named.add(key, Body::Unchanged),
             (None, None) if !order.discard => {
                 let unfinished = || (StatusCode::CONFLICT, "The reading has not ended.".into());
-                keys.ok_or_else(unfinished)?
+                (reading.keys(order.group.as_deref()))
+                    .ok_or_else(unfinished)?
                     .into_iter()
                     .for_each(|key| named.add(key, Body::Unchanged));
             }

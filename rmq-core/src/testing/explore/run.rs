@@ -10,6 +10,7 @@ use super::fault::{Fault, Kind, Name, Schedule};
 use super::story::{Call, Event, quote};
 use crate::message::{Envelope, Message};
 use crate::retry::waiting_caller;
+use crate::topology::PRIVATE;
 
 /// What causes the sends that no call does.
 const SCENARIO: Name = 0;
@@ -273,7 +274,7 @@ impl Run {
 
     fn delivery(&self, broker: usize, envelope: &Envelope) -> Name {
         // A private queue has a random name.
-        let queue = Some(envelope.queue()).filter(|queue| !queue.starts_with("rmq.private."));
+        let queue = Some(envelope.queue()).filter(|queue| !queue.starts_with(PRIVATE));
         name_of((self.send_of(envelope.message()).1, broker as u32, queue))
     }
 
