@@ -1,14 +1,16 @@
 //! A producer, a consumer and RabbitMQ, and the things that can happen to them.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use futures_util::StreamExt;
 use futures_util::future::join_all;
 use rmq_tests::{Fixture, Mode, Node, Process, Proxy};
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::time::timeout;
 
 use crate::ledger::{Ledger, QUEUE};
+use crate::runs::LONGEST_STALL;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -155,14 +157,19 @@ impl System {
                 let killer =
                     json!({ "id": u64::MAX - self.killers, "padding": "", "lethal": true });
                 let fx = Fixture::at(&self.nodes[0].url()).await;
-                fx.fill(QUEUE, [killer]).await;
-                // It is parked once the consumer outlives the longest wait of a suspect.
-                let survival = Duration::from_secs(15);
-                while timeout(survival, self.consumer.as_mut().unwrap().exit())
-                    .await
-                    .is_ok()
-                {
-                    self.start_consumer();
+                fx.fill(QUEUE, [&killer]).await;
+                let (pause, since) = (Duration::from_secs(8), Instant::now());
+                while !has_parked(&fx, &killer).await {
+                    let is_late = since.elapsed() > 2 * LONGEST_STALL;
+                    assert!(
+                        !is_late,
+                        "{killer} is not parked:\n{}",
+                        self.describe().await
+                    );
+                    while (timeout(pause, self.consumer.as_mut().unwrap().outlive()).await).is_ok()
+                    {
+                        self.start_consumer();
+                    }
                 }
             }
             Fault::Pauses => {
@@ -225,6 +232,24 @@ impl System {
             .find(leads)
             .unwrap_or_else(|| panic!("no leader in {leaders}"))
     }
+}
+
+/// Looks through the dead letters, and leaves them there.
+async fn has_parked(fx: &Fixture, wanted: &Value) -> bool {
+    let (channel, dead) = (fx.channel().await, format!("{QUEUE}.dead"));
+    let letters = channel.basic_consume(
+        dead.into(),
+        "".into(),
+        Default::default(),
+        Default::default(),
+    );
+    let mut letters = letters.await.unwrap();
+    while let Ok(letter) = timeout(Duration::from_millis(500), letters.next()).await {
+        if serde_json::from_slice::<Value>(&letter.unwrap().unwrap().data).unwrap() == *wanted {
+            return true;
+        }
+    }
+    false
 }
 
 pub async fn kill(process: Option<Process>) {

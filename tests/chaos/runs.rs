@@ -13,7 +13,7 @@ use crate::ledger::{Balance, QUEUE, balance};
 use crate::setting;
 
 /// RabbitMQ tries a failed hand-over from a wait queue again after three minutes.
-const LONGEST_STALL: Duration = Duration::from_secs(240);
+pub const LONGEST_STALL: Duration = Duration::from_secs(240);
 
 /// Polls until `reached`; false if that takes longer than `limit`.
 pub async fn within(limit: Duration, mut reached: impl FnMut() -> bool) -> bool {

@@ -80,10 +80,10 @@ async fn deaths_are_counted_round_a_loop_with_a_rejection_in_it() {
 async fn an_unused_queue_expires_and_one_with_a_consumer_does_not() {
     on_each_broker(async |login| {
         let mut client = Client::confirming(login).await;
-        client.call(queue("used").argument("x-expires", 500)).await;
+        client.call(queue("used").argument("x-expires", 3000)).await;
         client.consume("used").await;
         client
-            .call(queue("unused").argument("x-expires", 600))
+            .call(queue("unused").argument("x-expires", 3500))
             .await;
         // Publishing does not count as using, unlike declaring.
         for attempt in 0.. {

@@ -6,10 +6,10 @@ use rmq_core::prelude::*;
 use rmq_core::testing::TestApp;
 use rmq_tests::{Fixture, Seen, eventually};
 use serde_json::{Value, json};
-use sqlx::Executor;
+use sqlx::{AssertSqlSafe, Executor};
 
-use super::Db;
 use super::support::{Books, book, bookkeeper, connect};
+use super::{Db, SERVER};
 
 async fn send(rabbit: RabbitTemplate, queue: &str, numbers: impl IntoIterator<Item = i64>) {
     for n in numbers {
@@ -84,6 +84,10 @@ pub async fn an_error_that_the_function_ignores_is_not_taken_for_success() {
             _ => "rollback",
         };
         let _ = tx.execute(undoing).await;
+        if SERVER.is_some() {
+            let _ = book(&mut tx, n).await;
+            let _ = tx.convert_and_send("out", &n).await;
+        }
         Ok(())
     }
     let books = Books::new().await;
@@ -91,6 +95,40 @@ pub async fn an_error_that_the_function_ignores_is_not_taken_for_success() {
     send(app.rabbit(), "q", [1]).await;
     assert!(app.dead_letters("q").await[0].error().starts_with("cannot commit"));
     assert!(books.ledger().await.is_empty());
+    assert_eq!(books.numbers("select count(*) from rmq_outbox").await, [0]);
+}
+
+pub async fn a_connection_goes_back_to_the_pool_as_it_came_however_its_tx_ends() {
+    let books = Books::new().await;
+    let only = connect(&books.url, 1).await;
+    let app = TestApp::start(App::new().database(only.clone())).await;
+    let database = app.database::<Db>();
+    for n in 0..5 {
+        if n == 0 {
+            // Far enough to have sent its `begin`, at one of these.
+            for polls in 1..20 {
+                let mut begin = std::pin::pin!(database.begin());
+                for _ in 0..polls {
+                    if futures_util::poll!(&mut begin).is_ready() {
+                        break;
+                    }
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                }
+            }
+        } else {
+            let mut tx = database.begin().await.unwrap();
+            book(&mut tx, 100 + n).await.unwrap();
+            match n {
+                1 => tx.commit().await.unwrap(),
+                2 => tx.rollback().await.unwrap(),
+                3 => drop(tx),
+                _ => drop(futures_util::poll!(tx.execute("select * from missing"))),
+            }
+        }
+        only.execute(AssertSqlSafe(format!("insert into ledger values ({n})"))).await.unwrap();
+        assert!(books.ledger().await.contains(&n), "a write after ending {n} did not commit");
+    }
+    assert_eq!(books.ledger().await, [0, 1, 2, 3, 4, 101]);
 }
 
 pub async fn a_message_with_no_id_is_parked_unless_dedupe_by_says_otherwise() {

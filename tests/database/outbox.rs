@@ -180,6 +180,29 @@ pub async fn an_unroutable_message_is_held_in_order_and_holds_up_no_other_destin
     assert_eq!(seen.count(311).await[1..], Vec::from_iter(0..310));
 }
 
+pub async fn a_full_queue_does_not_flood_the_others_of_its_exchange() {
+    let books = Books::new().await;
+    let full = Queue::new("full").argument("x-max-length", 1).argument("x-overflow", "reject-publish");
+    let app = books.app().register(Exchange::fanout("x")).register(full).register(Queue::new("roomy"));
+    let app = app.register(Binding::queue("full").to("x")).register(Binding::queue("roomy").to("x"));
+    let app = TestApp::start(app).await;
+    let mut tx = app.database::<Db>().begin().await.unwrap();
+    for n in 0..50 {
+        tx.convert_and_send(("x", ""), &n).await.unwrap();
+    }
+    tx.commit().await.unwrap();
+    app.advance(Duration::from_secs(5)).await;
+    let copies = app.queued::<i64>("roomy").await;
+    let (firsts, repeats) = copies.split_at(50);
+    assert_eq!(firsts, Vec::from_iter(0..50));
+    assert!(!repeats.is_empty() && repeats.iter().all(|n| *n == 1), "{repeats:?}");
+
+    for n in 0..3 {
+        assert_eq!(app.rabbit().receive_and_convert("full").await, Ok(Some(n)));
+        app.advance(Duration::from_secs(30)).await;
+    }
+}
+
 pub async fn one_replica_relays_at_a_time_and_another_takes_over() {
     let (books, fx, seen) = (Books::new().await, Fixture::new().await, Seen::<i64>::default());
     let queue = fx.name("q");

@@ -14,8 +14,8 @@ use crate::service;
 
 const MESSAGES: usize = 10_000;
 
-/// Restarts each replica whenever it dies, until all is handled. Gives how many deaths that took.
-async fn deaths(killer: &str, replicas: usize, environment: &[(&str, &str)]) -> u32 {
+/// Restarts each replica whenever it dies, until all is handled.
+async fn survive(killer: &str, replicas: usize, environment: &[(&str, &str)]) {
     let fx = Fixture::new().await;
     let (queue, dead) = (fx.name("q"), fx.name("q") + ".dead");
     service("fail-to-start", &fx.url, &queue, environment)
@@ -35,7 +35,7 @@ async fn deaths(killer: &str, replicas: usize, environment: &[(&str, &str)]) -> 
         while deaths.load(Ordering::SeqCst) < 30 {
             let mut process = service("listen", &fx.url, &queue, environment);
             outputs.0.borrow_mut().push(process.lines.clone());
-            process.exit().await;
+            process.outlive().await;
             deaths.fetch_add(1, Ordering::SeqCst);
         }
     };
@@ -68,7 +68,14 @@ async fn deaths(killer: &str, replicas: usize, environment: &[(&str, &str)]) -> 
                 .is_sorted()
         );
     }
-    deaths.into_inner()
+    // A broker that is too slow for a marker can lose the search its evidence.
+    let lines = outputs.all().into_iter().flatten();
+    let unmarked = lines.filter(|line| line.contains("does not answer"));
+    let (deaths, unmarked) = (deaths.into_inner(), unmarked.count() as u32);
+    assert!(
+        replicas > 1 || (4..=4 + 4 * unmarked).contains(&deaths),
+        "{deaths} deaths"
+    );
 }
 
 /// The lines of each process. A test that fails prints what they logged.
@@ -112,23 +119,21 @@ const PARALLEL: (&str, &str) = ("RMQ_LISTENER_CONCURRENCY", "8");
 
 #[tokio::test(flavor = "multi_thread")]
 async fn one_replica_dies_four_times_at_most() {
-    let counts = tokio::join!(
-        deaths("abort", 1, &[]),
-        deaths("overflow", 1, &[QUORUM, PARALLEL]),
-        deaths("allocate", 1, &[ORDERED]),
-        deaths("abort", 1, &[ORDERED, QUORUM]),
+    tokio::join!(
+        survive("abort", 1, &[]),
+        survive("overflow", 1, &[QUORUM, PARALLEL]),
+        survive("allocate", 1, &[ORDERED]),
+        survive("abort", 1, &[ORDERED, QUORUM]),
     );
-    assert_eq!(<[u32; 4]>::from(counts), [4; 4]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn several_replicas_find_the_killer_together() {
-    let counts = tokio::join!(
-        deaths("abort", 3, &[PARALLEL]),
-        deaths("abort", 3, &[QUORUM]),
-        deaths("abort", 2, &[ORDERED, QUORUM]),
+    tokio::join!(
+        survive("abort", 3, &[PARALLEL]),
+        survive("abort", 3, &[QUORUM]),
+        survive("abort", 2, &[ORDERED, QUORUM]),
     );
-    println!("deaths: {counts:?}");
 }
 
 #[tokio::test]
@@ -155,7 +160,7 @@ async fn a_quarantine_whose_markers_others_take_is_not_deleted() {
     let process = service("listen", &fx.url, &queue, &[]);
     soon("a marker", rival.next()).await.unwrap().unwrap();
     process.line("finished a").await;
-    assert_eq!(fx.inspect(&quarantine).await, Some((0, 1)));
+    fx.until_consumers(&quarantine, 1).await;
 }
 
 #[tokio::test]

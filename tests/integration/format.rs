@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use lapin::options::ExchangeDeclareOptions;
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, ExchangeKind};
 use rmq_core::prelude::*;
-use rmq_tests::{Fixture, Seen, header};
+use rmq_tests::{Fixture, Seen, header, soon};
 
 use crate::sorted;
 
@@ -165,5 +166,37 @@ async fn a_singleton_counts_on() {
         .unwrap();
     assert_eq!(seen.count(2).await[..2], [42, 43]);
     drop(app);
+    fx.delete(&log).await;
+}
+
+#[tokio::test]
+async fn of_two_claims_to_a_tick_the_first_stays_in_the_log() {
+    let fx = Fixture::new().await;
+    let (id, single) = (fx.name("job"), ("x-single-active-consumer", true.into()));
+    let log = format!("rmq.singleton.{id}");
+    fx.declare_quorum(&log, &[NO_LIMIT, single]).await;
+    let due = chrono::Utc::now().timestamp_micros();
+    let claim = |replica| format!(r#"{{"tick":5,"due":{due},"replica":"{replica}"}}"#);
+    let job = Job::new(|| async {}).id(&id).singleton(true);
+    let job = job.fixed_rate(Duration::from_hours(1));
+    fx.publish(&log, claim("winner").as_bytes(), with_headers(&[]))
+        .await;
+    let app = fx.app().register(job).start().await.unwrap();
+    fx.until_ready(&log, 0).await;
+    for _ in 0..20 {
+        fx.publish(&log, claim("loser").as_bytes(), with_headers(&[]))
+            .await;
+    }
+    fx.until_ready(&log, 0).await;
+    app.shutdown().await.unwrap();
+    let channel = fx.channel().await;
+    let left = channel.basic_consume(
+        log.as_str().into(),
+        "".into(),
+        Default::default(),
+        Default::default(),
+    );
+    let first = soon("a claim", left.await.unwrap().next()).await;
+    assert_eq!(first.unwrap().unwrap().data, claim("winner").as_bytes());
     fx.delete(&log).await;
 }

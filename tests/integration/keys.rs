@@ -95,10 +95,10 @@ async fn a_key_goes_on_once_its_message_is_parked() {
         .convert_and_send_all("q", events(2, 3))
         .await
         .unwrap();
-    app.advance(Duration::from_secs(70)).await;
+    app.advance(Duration::from_secs(50)).await;
     let ledger = app.state::<Ledger>();
     assert_eq!((ledger.of(0), ledger.of(1)), (vec![0], vec![0, 1, 2]));
-    app.advance(Duration::from_secs(1)).await;
+    app.advance(Duration::from_secs(21)).await;
     assert_eq!(ledger.of(0), [0, 2]);
     assert_eq!(app.dead_letters("q").await[0].attempts(), 4);
 }

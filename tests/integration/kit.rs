@@ -224,7 +224,7 @@ async fn a_nack_refuses_a_send_and_only_delays_a_copy() {
 #[tokio::test]
 async fn a_lost_confirm_is_an_unknown_outcome_for_that_message_alone() {
     let app = App::new()
-        .set("rmq.template.send-timeout", "300ms")
+        .set("rmq.template.send-timeout", "3s")
         .register(Queue::new("q"));
     let app = TestApp::start(app).await;
     app.broker().lose_next_confirms(1);

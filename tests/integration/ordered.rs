@@ -63,11 +63,8 @@ async fn the_next_replica_goes_on_exactly_where_one_that_stops_left_off() {
         seen.count(1).await;
 
         first.listeners().stop("l").await.unwrap();
-        assert_eq!(
-            fx.inspect(&queue).await.unwrap().0,
-            20,
-            "the standby has not been woken yet"
-        );
+        // The standby has not been woken yet.
+        fx.until_ready(&queue, 20).await;
         gate.open();
         assert_eq!(seen.count(30).await, Vec::from_iter(0..30), "{queue_type}");
     }

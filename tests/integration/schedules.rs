@@ -171,17 +171,20 @@ async fn a_singleton_that_catches_up_runs_late_for_the_tick_of_an_outage() {
         let (seen, id) = (Seen::<i64>::default(), fx.name("job"));
         let note =
             |seen: State<Seen<i64>>| async move { seen.push(chrono::Utc::now().timestamp()) };
-        let job = Job::new(note).cron("*/6 * * * * *").id(&id).singleton(true);
+        let job = Job::new(note)
+            .cron("*/10 * * * * *")
+            .id(&id)
+            .singleton(true);
         let app = app.state(seen.clone()).register(job.catch_up(catch_up));
         let _app = app.start().await.unwrap();
-        let first = seen.count(1).await[0] / 6 * 6;
+        let first = seen.count(1).await[0] / 10 * 10;
         proxy.set(rmq_tests::Mode::AcceptThenClose);
         proxy.cut();
-        tokio::time::sleep(Duration::from_millis(6100)).await;
+        tokio::time::sleep(Duration::from_millis(10_100)).await;
         proxy.set(rmq_tests::Mode::Pass);
-        let runs = seen.until(|runs| runs.last() >= Some(&(first + 12))).await;
+        let runs = seen.until(|runs| runs.last() >= Some(&(first + 20))).await;
         fx.delete(&format!("rmq.singleton.{id}")).await;
-        Vec::from_iter(runs.into_iter().map(|second| (second - first) / 6))
+        Vec::from_iter(runs.into_iter().map(|second| (second - first) / 10))
     };
     let runs = tokio::join!(seconds_of_runs(true), seconds_of_runs(false));
     assert_eq!(runs, (vec![0, 1, 2], vec![0, 2]));

@@ -1,7 +1,7 @@
 //! No code of a user's ends a listener or a job, and no call repeats for ever.
 
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rmq_core::prelude::*;
 use rmq_core::testing::TestApp;
@@ -90,12 +90,14 @@ async fn a_call_that_the_consumer_timeout_overtakes_is_a_failed_attempt_and_thos
         let listener = gated(&seen, &Gate::default(), 1).queue("q").prefetch(10);
         let listener = listener.retry("20ms").ordered(ordered);
         let app = TestApp::start(App::new().register(listener)).await;
+        let mut since = Instant::now();
         app.rabbit().convert_and_send_all("q", 0..3).await.unwrap();
         for calls in 1..=2 {
             seen.until(|seen| seen.iter().filter(|n| **n == 0).count() == calls)
                 .await;
             // The rule compares the call's age with that of the oldest delivery, in real time.
-            tokio::time::sleep(Duration::from_millis(200)).await;
+            tokio::time::sleep(since.elapsed() + Duration::from_millis(200)).await;
+            since = Instant::now();
             app.broker().advance(Duration::from_mins(31));
         }
         eventually("the others", async || seen.now().len() == 4).await;
@@ -106,4 +108,23 @@ async fn a_call_that_the_consumer_timeout_overtakes_is_a_failed_attempt_and_thos
         assert_eq!((letter.payload(), letter.attempts()), (Ok(0), 2));
         assert!(letter.error().contains("consumer timeout"));
     }
+}
+
+#[tokio::test]
+async fn a_hung_call_whose_connection_was_lost_is_overtaken_too() {
+    let seen = Seen::default();
+    let listener = gated(&seen, &Gate::default(), 1).queue("q").retry("none");
+    let app = TestApp::start(App::new().register(listener)).await;
+    app.rabbit().convert_and_send_all("q", 0..3).await.unwrap();
+    seen.count(1).await;
+    app.broker().cut_connections();
+    let has_moved_on = async || {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        app.broker().advance(Duration::from_mins(31));
+        seen.now().len() == 3
+    };
+    eventually("the others", has_moved_on).await;
+    let letters = app.dead_letters("q").await;
+    assert!(letters[0].error().contains("consumer timeout"));
+    assert_eq!(seen.now(), [0, 1, 2]);
 }

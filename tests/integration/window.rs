@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use lapin::types::AMQPValue;
 use rmq_core::prelude::*;
 use rmq_core::testing::TestApp;
@@ -102,19 +103,21 @@ async fn replicas_that_join_a_slow_backlog_get_their_share() {
             shares.push(replica);
             tokio::time::sleep(Duration::from_secs(1))
         });
-        fx.app().register(slow.queue(&queue)).start().await.unwrap()
+        let slow = slow.id("l").queue(&queue).auto_start(replica == 0);
+        fx.app().register(slow).start().await.unwrap()
     };
-    let _first = start(0).await;
-    fx.fill(&queue, 0..25).await;
+    let replicas = join_all((0..4).map(start)).await;
+    fx.fill(&queue, 0..49).await;
     shares.count(2).await;
-    let _others = tokio::join!(start(1), start(2), start(3));
-    let shares = shares.count(25).await;
+    let join = async |late: &RunningApp| late.listeners().start("l").await.unwrap();
+    join_all(replicas[1..].iter().map(join)).await;
+    let shares = shares.count(49).await;
     for replica in 0..4 {
         let share = shares[1..]
             .iter()
             .filter(|taker| **taker == replica)
             .count();
-        assert!((5..=7).contains(&share), "{shares:?}");
+        assert!((10..=14).contains(&share), "{shares:?}");
     }
 }
 

@@ -112,5 +112,8 @@ async fn the_consumer_timeout_fails_a_call_that_hangs_and_not_a_key_that_is_held
         .until(|all| all.iter().filter(|redelivered| **redelivered).count() > 25)
         .await;
     mended.store(true, Ordering::SeqCst);
-    assert_eq!(booked.count(50).await, Vec::from_iter(0..50));
+    // A timeout may still come between a booking and its ack.
+    let (mut booked, mut seen) = (booked.until(|all| all.contains(&49)).await, BTreeSet::new());
+    booked.retain(|n| seen.insert(*n));
+    assert_eq!(booked, Vec::from_iter(0..50));
 }

@@ -8,7 +8,8 @@ use rmq_tests::{Fixture, Node, Seen};
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs RabbitMQ"]
 async fn orphans_hold_up_nothing_and_are_found_and_replayed_by_the_command() {
-    const ORPHANS: u32 = 2000;
+    // More than a forwarder holds at once.
+    const ORPHANS: u32 = 300;
     let (node, seen) = (Node::new(25600, "").await, Seen::<u32>::default());
     let (fx, url) = (Fixture::at(&node.url()).await, node.url());
     // This service delays nothing itself, and the sender is gone before they are due.

@@ -137,11 +137,14 @@ async fn an_account_at_its_channel_limit_keeps_the_listeners_that_it_has() {
     let (node, seen) = (Node::new(25315, "").await, Seen::<u32>::default());
     let app = (App::new().set("rmq.url", node.url()))
         .register(seen.listener().id("first").queue("q.first"))
-        .register(seen.listener().id("late").queue("q.late").auto_start(false));
+        .register(seen.listener().id("late").queue("q.late").auto_start(false))
+        .register(Queue::new("q.idle"));
     let app = app.start().await.unwrap();
     app.rabbit().convert_and_send("q.first", &1).await.unwrap();
     seen.count(1).await;
     let channels = async || {
+        // A channel that sends nothing for a minute is closed.
+        app.rabbit().convert_and_send("q.idle", &0).await.unwrap();
         let all = node.ctl(&["list_channels", "pid", "--silent"]).await;
         BTreeSet::from_iter(all.lines().map(String::from))
     };

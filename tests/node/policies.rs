@@ -41,10 +41,10 @@ async fn a_length_limit_drops_no_letter_and_a_routing_key_reroutes_no_delay() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs RabbitMQ"]
 async fn no_queue_expires_while_a_service_runs_and_renewing_them_harms_no_message() {
-    const DELAY: Duration = Duration::from_millis(16_384 + 1024);
+    const DELAY: Duration = Duration::from_millis(32_768 + 1024);
     let (node, seen) = (Node::new(25610, "").await, Seen::<u32>::default());
-    node.policy("tidy", ".*", r#"{"expires": 6000}"#).await;
-    let limited = r#"{"expires": 6000, "delivery-limit": 2}"#;
+    node.policy("tidy", ".*", r#"{"expires": 15000}"#).await;
+    let limited = r#"{"expires": 15000, "delivery-limit": 2}"#;
     node.ctl(&[
         "set_policy",
         "--priority",

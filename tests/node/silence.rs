@@ -141,3 +141,18 @@ async fn a_silent_quarantine_holds_up_no_message_and_makes_way_for_a_new_one() {
     fx.declare_quarantine("q.healthy").await;
     fx.fill(&quarantine, ["a marker"]).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs RabbitMQ"]
+async fn a_delayed_send_to_a_silent_queue_holds_up_no_other() {
+    let (node, seen) = (Node::new(25660, "").await, Seen::default());
+    let app = start(&node, &seen).await;
+    tell(&node, "suspend", "q.silent").await;
+    let send = |queue: &'static str| {
+        let send = app.rabbit().convert_and_send(queue, &1);
+        (send.delay(Duration::from_secs(1))).timeout(Duration::from_secs(20))
+    };
+    let (_, healthy) =
+        tokio::join!(biased; send("q.silent").into_future(), send("q.healthy").into_future());
+    healthy.unwrap();
+}

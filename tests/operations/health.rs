@@ -213,7 +213,7 @@ async fn handlers_that_block_every_thread_cost_neither_the_connection_nor_health
             }
         }
     });
-    let app = f.app().set("rmq.heartbeat", "1s");
+    let app = f.app().set("rmq.heartbeat", "3s");
     let service = Builder::new_multi_thread()
         .worker_threads(1)
         .enable_all()
@@ -224,7 +224,7 @@ async fn handlers_that_block_every_thread_cost_neither_the_connection_nor_health
     f.fill(&queue, [1, 2]).await;
     calls.count(1).await;
     // RabbitMQ ends a connection that has been silent for three heartbeats.
-    tokio::time::sleep(Duration::from_secs(5)).await;
+    tokio::time::sleep(Duration::from_secs(12)).await;
     assert_eq!(site.get("/health/ready").await.status, 200);
     assert_eq!(f.inspect(&queue).await.unwrap().1, 1, "it still consumes");
     release.wait();

@@ -343,7 +343,7 @@ async fn spring_rejects_a_delayed_message_like_any_other(fx: &Fixture, boot: &Bo
     // With no service running the broker forwards it, and keeps the header.
     app.rabbit()
         .convert_and_send(&queue, &["no order"])
-        .delay(delay)
+        .delay(Duration::from_millis(4096))
         .await
         .unwrap();
     app.shutdown().await.unwrap();

@@ -74,9 +74,12 @@ impl Process {
 
     /// Waits for the process to end, and for all its output.
     pub async fn exit(&mut self) -> ExitStatus {
-        let status = soon("the process to exit", self.child.wait())
-            .await
-            .unwrap();
+        soon("the process to exit", self.outlive()).await
+    }
+
+    /// The same for one that may rightly go on for ever.
+    pub async fn outlive(&mut self) -> ExitStatus {
+        let status = self.child.wait().await.unwrap();
         while self.readers.join_next().await.is_some() {}
         status
     }

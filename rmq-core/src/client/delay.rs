@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -18,6 +18,8 @@ use crate::topology::{Class, Topology, exchange_exists, queue_exists};
 
 /// How many destinations are remembered as ready.
 const REMEMBERED: usize = 4096;
+/// A queue that is missing is said to be so at once. Other delayed sends wait for the answer.
+const SILENT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(crate) struct Delays {
@@ -145,7 +147,8 @@ async fn declare(
     ladder: &Topology,
 ) -> Result<(), CallError> {
     let found = match outgoing.exchange.as_str() {
-        "" => queue_exists(link, &outgoing.routing_key).await.map(drop),
+        "" => (timeout(SILENT, queue_exists(link, &outgoing.routing_key)).await)
+            .map_or(Ok(()), |found| found.map(drop)),
         exchange => exchange_exists(link, exchange).await,
     };
     match found {

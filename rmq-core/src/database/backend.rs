@@ -46,8 +46,10 @@ pub struct Dialect {
     pub(super) schema: &'static str,
     pub(super) begin: &'static str,
     /// A plain commit succeeds even if an error that the function ignored has undone everything.
-    /// This fails then. It leaves a new transaction open, for sqlx to roll back.
+    /// This fails then. sqlx rolls back after it.
     pub(super) commit: Option<&'static str>,
+    /// If `begin` changes the session. This, and `commit`, then change it back.
+    pub(super) rollback: Option<&'static str>,
     /// The time, in milliseconds since 1970.
     now: &'static str,
     numbers_arguments: bool,
@@ -137,8 +139,11 @@ driver!(
     sqlx::Postgres,
     Dialect {
         schema: include_str!("sql/postgres.sql"),
-        begin: "begin",
+        // The transaction of a host that has vanished would keep its locks for two hours.
+        begin: "begin; set local tcp_keepalives_idle = 10; set local tcp_keepalives_interval = 5; \
+            set local tcp_keepalives_count = 3",
         commit: Some("savepoint rmq; commit and chain"),
+        rollback: None,
         now: "(extract(epoch from statement_timestamp()) * 1000)::bigint",
         numbers_arguments: true,
         insert_new: ("insert", "on conflict do nothing"),
@@ -156,8 +161,10 @@ driver!(
     sqlx::MySql,
     Dialect {
         schema: include_str!("sql/mysql.sql"),
-        begin: "begin; savepoint rmq",
-        commit: Some("release savepoint rmq; commit and chain"),
+        // A deadlock ends the transaction, and each later write would then commit by itself.
+        begin: "begin; savepoint rmq; set autocommit = 0",
+        commit: Some("release savepoint rmq; commit; set autocommit = 1"),
+        rollback: Some("rollback; set autocommit = 1"),
         now: "(timestampdiff(microsecond, '1970-01-01', utc_timestamp(3)) div 1000)",
         numbers_arguments: false,
         insert_new: ("insert ignore", ""),
@@ -180,6 +187,7 @@ driver!(
         // One that began by reading could not wait for its turn to write.
         begin: "begin immediate",
         commit: None,
+        rollback: None,
         now: "cast((julianday('now') - 2440587.5) * 86400000 as integer)",
         numbers_arguments: false,
         insert_new: ("insert", "on conflict do nothing"),

@@ -3,7 +3,7 @@
 //! There is no cursor, as ids commit out of order. A message that fails is held, and so are later
 //! ones for its destination, which keeps their order. The held ones are tried again in passes.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -26,8 +26,8 @@ const FIRST_PAGE: usize = 64;
 const LARGEST_PAGE: usize = 4096;
 /// Pages are sized to half of this, and cut short at it.
 const PAGE_BYTES: usize = 16 << 20;
-/// The least time between passes, which also take no more than a tenth of the time.
-const RETRY: Duration = Duration::from_secs(1);
+/// The least and the most time between passes. Within that, those in vain take a tenth of the time.
+const RETRY: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(30)];
 /// Past this many, a new message may overtake those that are held for its destination.
 const MOST_DESTINATIONS: usize = 10_000;
 const BEHIND: &str = "it waits behind an earlier message for its destination";
@@ -41,15 +41,27 @@ pub(super) struct Courier<'a, DB: Backend> {
     page: usize,
     /// Rows that the broker has, and that are yet to be deleted.
     confirmed: Vec<i64>,
-    /// The destinations that have held messages.
-    held: HashSet<Destination>,
+    /// The destinations that have held messages, each with whether a try that fails may still leave
+    /// a copy in some queue.
+    held: HashMap<Destination, bool>,
+    /// Another replica may have held messages since.
+    is_stale: bool,
+    /// The last page of new messages ran out of time, though the broker seemed well.
+    was_late: bool,
     pass: Option<Pass>,
+}
+
+#[derive(Default)]
+struct Sent {
+    confirmed: usize,
+    failed: HashSet<Destination>,
+    is_late: bool,
 }
 
 #[derive(Default)]
 struct Pass {
     after: i64,
-    took: Duration,
+    in_vain: Duration,
     /// Those that have failed on an earlier page, and are passed over.
     failed: HashSet<Destination>,
 }
@@ -61,7 +73,9 @@ impl<'a, DB: Backend> Courier<'a, DB> {
             clock,
             page: FIRST_PAGE,
             confirmed: Vec::new(),
-            held: HashSet::new(),
+            held: HashMap::new(),
+            is_stale: true,
+            was_late: false,
             pass: None,
         }
     }
@@ -70,17 +84,24 @@ impl<'a, DB: Backend> Courier<'a, DB> {
         has_work(self.store, self.clock).await
     }
 
-    pub(super) async fn find_held(&mut self) -> sqlx::Result<()> {
-        let mut held = HashSet::new();
+    /// This replica has just become the one to relay.
+    pub(super) fn take_over(&mut self) {
+        (self.is_stale, self.pass) = (true, None);
+    }
+
+    async fn find_held(&mut self) -> sqlx::Result<()> {
+        let mut held = HashMap::new();
         let add = |row: &DB::Row| {
-            held.insert((text::<DB>(row, 0)?, text::<DB>(row, 1)?));
+            let destination = (text::<DB>(row, 0)?, text::<DB>(row, 1)?);
+            let leaves_copies = self.held.get(&destination) == Some(&true);
+            held.insert(destination, leaves_copies);
             Ok(true)
         };
         let most = [Integer(MOST_DESTINATIONS as i64)];
         self.store
             .fetch(&self.store.sql.held_destinations, &most, add)
             .await?;
-        self.held = held;
+        (self.held, self.is_stale) = (held, false);
         Ok(())
     }
 
@@ -88,16 +109,22 @@ impl<'a, DB: Backend> Courier<'a, DB> {
     /// whether there may be more.
     pub(super) async fn deliver(&mut self) -> sqlx::Result<(usize, bool)> {
         self.delete_confirmed().await?;
+        if self.is_stale {
+            self.find_held().await?;
+        }
         let (rows, is_full) = self.read(None).await?;
-        let is_behind = |row: &Row| !self.held.is_empty() && self.held.contains(&destination(row));
+        let is_behind =
+            |row: &Row| !self.held.is_empty() && self.held.contains_key(&destination(row));
         let (behind, rows): (Vec<_>, _) = rows.into_iter().partition(is_behind);
-        let mut sent = self.send(rows).await?.0;
+        // An outage that has only just ended looks like a queue that is silent, but only once.
+        let mut sent = self.send(rows, self.was_late).await?;
+        self.was_late = sent.is_late;
         self.hold(behind.iter().map(|row| row.id).collect(), BEHIND)
             .await?;
         if !self.held.is_empty() && *lock(&self.store.retry_at) <= self.clock.now() {
-            sent += self.retry().await?;
+            sent.confirmed += self.retry().await?;
         }
-        Ok((sent, is_full || self.pass.is_some()))
+        Ok((sent.confirmed, is_full || self.pass.is_some()))
     }
 
     async fn retry(&mut self) -> sqlx::Result<usize> {
@@ -105,20 +132,33 @@ impl<'a, DB: Backend> Courier<'a, DB> {
         let (mut rows, is_full) = self.read(Some(pass.after)).await?;
         pass.after = rows.last().map_or(0, |last| last.id);
         rows.retain(|row| !pass.failed.contains(&destination(row)));
-        let (sent, failed) = self.send(rows).await?;
-        pass.took += start.elapsed();
+        // Where failures leave copies, one row goes first, then two, then four, until one fails.
+        let (mut confirmed, mut share) = (0, 1);
+        while !rows.is_empty() {
+            let mut counts = HashMap::<_, usize>::new();
+            let is_next = |row: &mut Row| {
+                let count = counts.entry(destination(row)).or_default();
+                *count += 1;
+                *count <= share || self.held.get(&destination(row)) != Some(&true)
+            };
+            let next = Vec::from_iter(rows.extract_if(.., is_next));
+            let sent = self.send(next, true).await?;
+            rows.retain(|row| !sent.failed.contains(&destination(row)));
+            let room = MOST_DESTINATIONS - pass.failed.len();
+            pass.failed.extend(sent.failed.into_iter().take(room));
+            (confirmed, share) = (confirmed + sent.confirmed, 2 * share);
+        }
+        if confirmed == 0 {
+            pass.in_vain += start.elapsed();
+        }
         if is_full {
-            (pass.failed).extend(
-                failed
-                    .into_iter()
-                    .take(MOST_DESTINATIONS - pass.failed.len()),
-            );
             self.pass = Some(pass);
         } else {
             self.find_held().await?;
-            *lock(&self.store.retry_at) = self.clock.now() + RETRY.max(10 * pass.took);
+            let pause = (10 * pass.in_vain).clamp(RETRY[0], RETRY[1]);
+            *lock(&self.store.retry_at) = self.clock.now() + pause;
         }
-        Ok(sent)
+        Ok(confirmed)
     }
 
     /// New rows, or the held ones after an id. Gives too whether there may be more.
@@ -149,8 +189,8 @@ impl<'a, DB: Backend> Courier<'a, DB> {
         Ok((rows, is_full))
     }
 
-    /// Gives how many were confirmed, and the destinations of those that are now held.
-    async fn send(&mut self, rows: Vec<Row>) -> sqlx::Result<(usize, HashSet<Destination>)> {
+    /// Holds those that fail, but not for an outage, nor for lateness unless it `holds_late` ones.
+    async fn send(&mut self, rows: Vec<Row>, holds_late: bool) -> sqlx::Result<Sent> {
         let client = self.store.rabbit().client();
         // Time enough for a slow broker, and not so much that a silent queue holds up the rest.
         let micros = rows
@@ -159,33 +199,42 @@ impl<'a, DB: Backend> Courier<'a, DB> {
         let deadline =
             Instant::now() + Duration::from_secs(5) + Duration::from_micros(micros.sum());
         let outcomes = join_all(rows.iter().map(|row| publish(client, row, deadline))).await;
-        let (mut errors, mut failed) = (BTreeMap::<_, Vec<_>>::new(), HashSet::new());
+        let (mut errors, mut sent) = (BTreeMap::<_, Vec<_>>::new(), Sent::default());
         let is_outage = client.publisher.connector.trouble().is_some();
         for (row, outcome) in rows.iter().zip(outcomes) {
-            match outcome {
-                Ok(()) => self.confirmed.push(row.id),
-                Err(error) if error.is_outage() && is_outage => {}
-                Err(error) => {
-                    errors.entry(error.to_string()).or_default().push(row.id);
-                    failed.insert(destination(row));
-                    if self.held.len() < MOST_DESTINATIONS && self.held.insert(destination(row)) {
-                        let error = Printable(&error.to_string()).to_string();
-                        let propagate = &self.store.rabbit().client().settings.propagate;
-                        let headers = logged(propagate, &row.outgoing.message);
-                        tracing::warn!(
-                            headers,
-                            "the outbox holds a message, and will try again: {error}"
-                        );
-                    }
-                }
+            let Err(error) = outcome else {
+                self.confirmed.push(row.id);
+                continue;
+            };
+            sent.failed.insert(destination(row));
+            sent.is_late |= error.is_outage() && !is_outage;
+            if !error.is_outage() || holds_late && !is_outage {
+                errors.entry(error.to_string()).or_default().push(row.id);
+                self.note_held(row, &error);
             }
         }
-        let sent = self.confirmed.len();
+        sent.confirmed = self.confirmed.len();
         for (error, ids) in errors {
             self.hold(ids, &shorten(&error, LONGEST_ERROR)).await?;
         }
         self.delete_confirmed().await?;
-        Ok((sent, failed))
+        Ok(sent)
+    }
+
+    fn note_held(&mut self, row: &Row, error: &SendError) {
+        let leaves_copies = matches!(error, SendError::Refused(_) | SendError::OutcomeUnknown(_));
+        if let Some(known) = self.held.get_mut(&destination(row)) {
+            *known = leaves_copies;
+        } else if self.held.len() < MOST_DESTINATIONS {
+            self.held.insert(destination(row), leaves_copies);
+            let error = Printable(&error.to_string()).to_string();
+            let propagate = &self.store.rabbit().client().settings.propagate;
+            let headers = logged(propagate, &row.outgoing.message);
+            tracing::warn!(
+                headers,
+                "the outbox holds a message, and will try again: {error}"
+            );
+        }
     }
 
     async fn hold(&self, ids: Vec<i64>, error: &str) -> sqlx::Result<()> {

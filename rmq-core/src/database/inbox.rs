@@ -98,7 +98,12 @@ impl<DB: Backend> Database<DB> {
             1 => self.0.sql.claim_one.clone(),
             count => statements::claim(&DB::DIALECT, count),
         };
-        Ok(in_time(DB::execute(&mut open.transaction, sql, &arguments)).await? as usize)
+        Ok(in_time(DB::execute(
+            open.transaction.connection_mut(),
+            sql,
+            &arguments,
+        ))
+        .await? as usize)
     }
 }
 

@@ -9,6 +9,7 @@ mod relay;
 mod row;
 mod statements;
 mod store;
+mod transaction;
 mod tx;
 mod upkeep;
 

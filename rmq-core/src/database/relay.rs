@@ -105,7 +105,7 @@ impl<DB: Backend> Relay<'_, DB> {
                 return Ok(Round::Unable);
             }
             self.active_until = Instant::now() + ACTIVE;
-            self.courier.find_held().await?;
+            self.courier.take_over();
         }
         let (sent, may_be_more) = self.lease.during(self.courier.deliver()).await?;
         if sent > 0 {

@@ -2,17 +2,12 @@
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-use sqlx::{SqlSafeStr, Transaction};
-use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::store::in_time;
+use super::transaction::Transaction;
 use super::{Backend, Database};
 use crate::client::{Outgoing, SendError};
 use crate::message::{Message, ToMessage};
@@ -36,7 +31,7 @@ pub struct Tx<DB: Backend> {
 
 pub(super) struct Open<DB: Backend> {
     database: Database<DB>,
-    pub(super) transaction: Transaction<'static, DB>,
+    pub(super) transaction: Transaction<DB>,
     has_sent: bool,
     _turn: Option<OwnedSemaphorePermit>,
 }
@@ -64,12 +59,8 @@ impl<DB: Backend> Open<DB> {
             connected = in_time(connect) => connected?,
             Some(why) = down => return Err(std::io::Error::other(why).into()),
         };
-        let mut begin = Finished(Some(Transaction::begin(
-            connection,
-            Some(DB::DIALECT.begin.into_sql_str()),
-        )));
         Ok(Self {
-            transaction: in_time(&mut begin).await?,
+            transaction: Transaction::begin(connection).await?,
             database: database.for_this_call(),
             has_sent: false,
             _turn: turn,
@@ -81,16 +72,12 @@ impl<DB: Backend> Open<DB> {
         outgoing: Result<Outgoing, String>,
     ) -> Sending<'_, Result<(), SendError>> {
         self.has_sent = true;
-        self.database.sending(&mut self.transaction, outgoing)
+        self.database
+            .sending(self.transaction.connection_mut(), outgoing)
     }
 
-    pub(super) async fn commit(mut self) -> sqlx::Result<()> {
-        match DB::DIALECT.commit {
-            Some(sql) => {
-                in_time(DB::execute(&mut self.transaction, sql.into_sql_str(), &[])).await?;
-            }
-            None => in_time(self.transaction.commit()).await?,
-        }
+    pub(super) async fn commit(self) -> sqlx::Result<()> {
+        self.transaction.commit().await?;
         if self.has_sent {
             self.database.0.wake.notify_one();
         }
@@ -132,7 +119,7 @@ impl<DB: Backend> Tx<DB> {
 
     /// Undoes all that was done and sent. A listener's message is then not remembered.
     pub async fn rollback(mut self) -> sqlx::Result<()> {
-        in_time(self.open.take().expect(OPEN).transaction.rollback()).await
+        self.open.take().expect(OPEN).transaction.rollback().await
     }
 
     fn open(&mut self) -> &mut Open<DB> {
@@ -146,13 +133,13 @@ impl<DB: Backend> Deref for Tx<DB> {
     type Target = DB::Connection;
 
     fn deref(&self) -> &DB::Connection {
-        &self.open.as_ref().expect(OPEN).transaction
+        self.open.as_ref().expect(OPEN).transaction.connection()
     }
 }
 
 impl<DB: Backend> DerefMut for Tx<DB> {
     fn deref_mut(&mut self) -> &mut DB::Connection {
-        &mut self.open().transaction
+        self.open().transaction.connection_mut()
     }
 }
 
@@ -167,27 +154,5 @@ impl<DB: Backend> Drop for Tx<DB> {
 impl<DB: Backend> fmt::Debug for Tx<DB> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tx").finish_non_exhaustive()
-    }
-}
-
-/// A begin that goes on to its end if it is dropped. On MySQL, the connection would otherwise go back
-/// to the pool in a transaction that sqlx does not know of.
-struct Finished<T: Send + 'static>(Option<BoxFuture<'static, sqlx::Result<T>>>);
-
-impl<T: Send> Future for Finished<T> {
-    type Output = sqlx::Result<T>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let result = ready!(self.0.as_mut().expect("it has not ended").poll_unpin(cx));
-        self.0 = None;
-        Poll::Ready(result)
-    }
-}
-
-impl<T: Send> Drop for Finished<T> {
-    fn drop(&mut self) {
-        if let Some((begin, runtime)) = self.0.take().zip(Handle::try_current().ok()) {
-            runtime.spawn(in_time(begin));
-        }
     }
 }

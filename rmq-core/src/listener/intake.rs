@@ -227,9 +227,8 @@ impl Running {
             ChannelCommand::CountConsumers => {
                 let (channel, queue) = (self.consumer.channel.clone(), self.consumer.queue.clone());
                 self.container.services.tasks.spawn(async move {
-                    if let Ok((_, consumers)) = channel.inspect(&queue).await {
-                        container.dispatch(|dispatcher, now| dispatcher.counted(consumers, now));
-                    }
+                    let (_, consumers) = channel.inspect(&queue).await.unwrap_or_default();
+                    container.dispatch(|dispatcher, now| dispatcher.counted(consumers, now));
                 });
             }
             ChannelCommand::Cancel => {

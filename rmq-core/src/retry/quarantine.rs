@@ -94,22 +94,28 @@ impl Quarantine {
         for _ in 0..MOST_TRIES {
             let began = Instant::now();
             let read = timeout(PATIENCE, self.offer(suspect)).await.ok();
-            let Some(Ok(read)) = read else {
+            let has_failed = !matches!(read, Some(Ok(_)));
+            if has_failed {
                 self.close();
-                if read.is_none() && self.declare {
-                    let _ = timeout(DELETE_PATIENCE, self.delete()).await;
-                }
-                return self.or_none(read);
-            };
-            evidence.unexplained |= read.unexplained;
-            evidence.deaths = read.deaths;
-            if self.held.is_some() {
+            }
+            if read.is_none() && self.declare && self.is_silent().await {
+                let _ = timeout(DELETE_PATIENCE, self.delete()).await;
+            }
+            evidence.add(self.or_none(read));
+            if has_failed || self.held.is_some() {
                 break;
             }
             // This only breaks step. Pauses that grew would let a busy replica starve the others.
             sleep(began.elapsed().mul_f64(fastrand::f64())).await;
         }
         evidence
+    }
+
+    /// As opposed to slow, or out of the publisher's reach. A `get` cannot tell: RabbitMQ would end
+    /// the connection for it.
+    async fn is_silent(&self) -> bool {
+        let sent = self.send(&Marker::default()).await;
+        sent.is_err_and(|error| error.is_outage()) && self.publisher.connector.trouble().is_none()
     }
 
     /// RabbitMQ leaves a quorum queue without a leader for good if it crashes just after creating
@@ -171,10 +177,14 @@ impl Quarantine {
             suspect,
         };
         self.open().await?;
-        let message = (Format::default().encode(&marker)).map_err(SendError::Invalid)?;
-        let outgoing = Outgoing::to_queue(&self.queue.name, message.persistent());
-        self.publisher.try_publish(outgoing).await?;
+        self.send(&marker).await?;
         self.read(Some(&marker.id), false).await
+    }
+
+    async fn send(&self, marker: &Marker) -> Result<(), SendError> {
+        let message = (Format::default().encode(marker)).map_err(SendError::Invalid)?;
+        let outgoing = Outgoing::to_queue(&self.queue.name, message.persistent());
+        self.publisher.try_publish(outgoing).await
     }
 
     async fn open(&mut self) -> Result<Channel, Unplaced> {

@@ -26,6 +26,17 @@ pub(crate) struct Evidence {
     pub(crate) deaths: HashMap<Fingerprint, u32>,
 }
 
+impl Evidence {
+    /// Adds another reading. Either may have missed the markers that a replica was reading.
+    pub(super) fn add(&mut self, other: Self) {
+        self.unexplained |= other.unexplained;
+        for (suspect, deaths) in other.deaths {
+            let known = self.deaths.entry(suspect).or_default();
+            *known = deaths.max(*known);
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Ruling {
     /// It may run beside others, under a marker that names none of them.

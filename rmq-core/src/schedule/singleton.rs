@@ -27,7 +27,7 @@ const RENEWAL: Duration = Duration::from_secs(5 * 60);
 
 /// Claim 0 stands for no tick: it lets a first replica see that it is the active one, and says since
 /// when ticks have been due.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Claim {
     tick: u64,
     /// When the tick was due, in microseconds since 1970.
@@ -135,8 +135,8 @@ impl Runner {
             };
             let claim: Claim = serde_json::from_slice(&delivery.body).unwrap_or_default();
             let spare = match known {
-                Some(known) if claim.tick < known.tick => Some(delivery.tag),
-                Some(known) if claim.tick == known.tick => held.replace(delivery.tag),
+                Some(known) if claim == known => held.replace(delivery.tag),
+                Some(known) if claim.tick <= known.tick => Some(delivery.tag),
                 _ => {
                     if newest.send_replace(Some(claim)).is_none() {
                         tracing::info!(job = self.plan.id, "this replica now runs the singleton");

@@ -73,10 +73,10 @@ impl Calls {
         }
     }
 
-    /// Marks the calls of a subscription that began by `began_by`.
-    pub(super) fn overtake(&mut self, subscription: SubscriptionId, began_by: Time) {
+    /// Marks the calls that are late, going by their subscription and when they began.
+    pub(super) fn overtake(&mut self, is_late: impl Fn(SubscriptionId, Time) -> bool) {
         for (_, call) in &mut self.running {
-            call.overtaken |= call.subscription == subscription && call.since <= began_by;
+            call.overtaken |= is_late(call.subscription, call.since);
         }
     }
 

@@ -265,7 +265,7 @@ impl Dispatcher {
         }
         // A call that only began late in that time is not to blame.
         if let Some(oldest) = lost.oldest().filter(|_| timed_out) {
-            self.overtake(id, oldest + (now - oldest) / 2);
+            self.overtake(oldest + (now - oldest) / 2);
         }
         self.step(now);
     }

@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use super::line::{Held, State};
 use super::window::Change;
-use super::{
-    ChannelCommand, Command, Copy, Dispatcher, Id, Notice, QuarantineCommand, SubscriptionId,
-    Verdict,
-};
+use super::{ChannelCommand, Command, Copy, Dispatcher, Id, Notice, QuarantineCommand, Verdict};
 use crate::message::Fingerprint;
 use crate::retry::{Failure, Fate, Policy, Reason};
 use crate::support::clock::Time;
@@ -103,13 +100,13 @@ impl Dispatcher {
         }));
     }
 
-    /// Has the calls that began by then count as failed, once their messages come again.
-    pub(super) fn overtake(&mut self, subscription: SubscriptionId, began_by: Time) {
-        let is_late = |held: &Held| {
-            held.subscription == subscription
-                && matches!(held.state, State::Called(since) if since <= began_by)
-        };
-        let ids: Vec<Id> = self.line.find(is_late).collect();
+    /// Has the calls that began by then count as failed, once their messages come again. No channel
+    /// would ever time out for one whose own was lost earlier, so those count too.
+    pub(super) fn overtake(&mut self, began_by: Time) {
+        let open = Vec::from_iter(self.subscriptions.iter().map(|open| open.id));
+        let is_late = |subscription, since| since <= began_by && !open.contains(&subscription);
+        let is_in_late_call = |held: &Held| matches!(held.state, State::Called(since) if is_late(held.subscription, since));
+        let ids: Vec<Id> = self.line.find(is_in_late_call).collect();
         for &id in &ids {
             self.line.set(id, State::Overtaken);
             let held = &mut self.line[id];
@@ -122,7 +119,7 @@ impl Dispatcher {
             }
             self.memory.remember(held);
         }
-        self.calls.overtake(subscription, began_by);
+        self.calls.overtake(is_late);
         self.commands.push(Command::Abort);
     }
 

@@ -55,7 +55,7 @@ impl Rate {
     }
 
     pub(super) fn counted(&mut self, consumers: u32, now: Time) {
-        // A queue that is too busy to answer reports none.
+        // None stands for a queue that was too busy to answer.
         if consumers > 0 {
             self.replicas = consumers;
         }
