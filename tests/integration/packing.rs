@@ -174,3 +174,13 @@ async fn all_that_is_sent_at_once_has_an_id_and_an_outcome_of_its_own() {
         assert!(lost.failures().iter().map(|failure| failure.0).eq(0..600));
     }
 }
+
+#[tokio::test]
+async fn receiving_on_demand_takes_no_batch_for_one_message() {
+    let app = TestApp::start(App::new().register(Queue::new("q"))).await;
+    let rabbit = app.rabbit().packed();
+    rabbit.convert_and_send_all("q", ["a", "b"]).await.unwrap();
+    let refusal = rabbit.receive_and_convert::<String>("q").await.unwrap_err();
+    assert!(refusal.to_string().contains("only a listener unpacks"));
+    assert_eq!(app.dead_letters("q").await.len(), 2);
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use rmq_core::prelude::*;
-use rmq_tests::{Fixture, Node, Seen, eventually};
+use rmq_tests::{Fixture, Gate, Node, Process, Seen, eventually};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 /// Calls `sys:suspend` or `sys:resume` on the process of a queue.
@@ -155,4 +155,67 @@ async fn a_delayed_send_to_a_silent_queue_holds_up_no_other() {
     let (_, healthy) =
         tokio::join!(biased; send("q.silent").into_future(), send("q.healthy").into_future());
     healthy.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs RabbitMQ"]
+async fn a_reply_finds_its_caller_after_sending_has_moved_to_a_fresh_connection() {
+    let (node, seen, gate) = (Node::new(25665, "").await, Seen::default(), Gate::default());
+    let (app, asked) = (start(&node, &seen).await, Seen::<u32>::default());
+    let double = |n: u32, asked: State<Seen<u32>>, gate: State<Gate>| async move {
+        asked.push(n);
+        gate.pass().await;
+        Reply(2 * n)
+    };
+    let server = App::new()
+        .set("rmq.url", node.url())
+        .state(asked.clone())
+        .state(gate.clone());
+    let _server = server
+        .register(Listener::new(double).queue("q.double"))
+        .start()
+        .await
+        .unwrap();
+    tell(&node, "suspend", "q.silent").await;
+
+    let rabbit = app.rabbit();
+    let request = rabbit.convert_send_and_receive("q.double", &21);
+    let stall = async {
+        asked.count(1).await;
+        let stalled = rabbit.convert_and_send_all("q.silent", 0..2000);
+        assert!(stalled.timeout(Duration::from_secs(8)).await.is_err());
+        assert!(readiness(&app).await.contains("does not confirm"));
+        gate.open();
+    };
+    let (reply, ()) = tokio::join!(request.timeout(Duration::from_secs(40)), stall);
+    assert_eq!(reply, Ok(42));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs RabbitMQ"]
+async fn a_signal_while_one_listener_is_slow_to_start_lets_the_calls_of_another_finish() {
+    let node = Node::new(25670, "").await;
+    let (fx, url) = (Fixture::at(&node.url()).await, node.url());
+    for queue in ["q", "q.silent", "gate"] {
+        fx.declare(queue, &[]).await;
+    }
+    fx.fill("q", ["await"]).await;
+    tell(&node, "suspend", "q.silent").await;
+    let environment = [
+        ("RMQ_URL", &*url),
+        ("QUEUE", "q"),
+        ("GATE", "gate"),
+        ("RMQ_DECLARE", "false"),
+    ];
+    let service = Process::spawn(
+        env!("CARGO_BIN_EXE_service"),
+        &["beside-another"],
+        &environment,
+    );
+    service.line("began await").await;
+    service.signal("TERM").await;
+    service.line("stopping").await;
+    assert!(!service.lines.now().concat().contains("started"));
+    fx.fill("gate", ["open"]).await;
+    service.line("finished await").await;
 }

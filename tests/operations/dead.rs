@@ -2,10 +2,11 @@
 
 use chrono::{TimeDelta, Utc};
 use lapin::BasicProperties;
-use lapin::types::AMQPValue;
+use lapin::types::{AMQPValue, FieldTable};
 use rmq_core::prelude::*;
 use rmq_tests::{Fixture, Process, Seen, eventually, header};
 use serde_json::json;
+use tokio::io::AsyncWriteExt;
 
 use crate::support::{COMMAND, Letter, command, letter, park, parked, queue_with, rmq, run};
 
@@ -307,4 +308,62 @@ async fn another_programs_dead_queue_loses_nothing_to_its_delivery_limit() {
     .await
     .json();
     assert_eq!(f.inspect(&queue).await, Some((100, 0)));
+}
+
+#[tokio::test]
+async fn nor_does_it_to_replays_that_fail() {
+    let f = Fixture::new().await;
+    let (queue, errors) = (f.name("q"), f.name("errors"));
+    let takes_none = [
+        ("x-max-length", AMQPValue::LongInt(0)),
+        ("x-overflow", AMQPValue::LongString("reject-publish".into())),
+    ];
+    f.declare(&queue, &takes_none).await;
+    f.declare_quorum(&errors, &[("x-delivery-limit", AMQPValue::LongInt(3))])
+        .await;
+    f.fill(&errors, 0..10).await;
+    for _ in 0..6 {
+        let replay = ["dead", "replay", &queue, "--dead-queue", &errors];
+        rmq(&f, &replay).await.failed(1, "refused");
+    }
+    let left = rmq(&f, &["dead", "export", &queue, "--dead-queue", &errors])
+        .await
+        .json();
+    assert_eq!(left.len(), 10);
+    assert!(
+        left.iter().all(|letter| letter["routing_key"] != *errors),
+        "{left:?}"
+    );
+}
+
+/// As Spring parks it, with no id and no time.
+async fn park_as_spring(f: &Fixture, dead: &str, key: &str) {
+    let mut headers = FieldTable::default();
+    for (name, text) in [("x-original-exchange", "x"), ("x-original-routingKey", key)] {
+        headers.insert(name.into(), AMQPValue::LongString(text.into()));
+    }
+    f.publish(dead, b"7", BasicProperties::default().with_headers(headers))
+        .await;
+}
+
+#[tokio::test]
+#[ignore = "needs util-linux's script, for a terminal"]
+async fn a_purge_deletes_only_the_letters_that_it_asked_about() {
+    let f = Fixture::new().await;
+    let queue = queue_with(&f, []).await;
+    let dead = format!("{queue}.dead");
+    park_as_spring(&f, &dead, "order.cancelled").await;
+    f.until_ready(&dead, 1).await;
+    let purge = format!("'{COMMAND}' dead purge {queue} --url {}", f.url);
+    let (mut asking, mut input) =
+        Process::with_input("script", &["-qec", &purge, "/dev/null"], &[]);
+    asking.line("Delete 1 letter").await;
+
+    f.take(&dead).await;
+    park_as_spring(&f, &dead, "order.created").await;
+    f.until_ready(&dead, 1).await;
+    input.write_all(b"y\n").await.unwrap();
+    asking.line("Deleted 0 of 1").await;
+    assert!(asking.exit().await.success());
+    f.until_ready(&dead, 1).await;
 }

@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use super::lock::{Attempt, Lock};
 use crate::amqp::{CallError, Channel, Link, Settlement};
 use crate::client::Client;
-use crate::message::{Envelope, Message, names};
+use crate::message::{Message, names};
 use crate::retry::Placement;
 use crate::support::sync::lock;
 use crate::topology::{Class, Form, Role, dead_queue_name, delay, exchange_exists};
@@ -94,20 +94,41 @@ async fn renew(client: &Client, link: &Arc<Link>, queue: &str) -> Result<Duratio
 /// A letter that was given back could be dropped for that, so each is sent to the queue anew.
 async fn renew_letters(client: &Client, channel: &Channel, queue: &str) -> Result<(), CallError> {
     let (mut letters, mut bytes) = (Vec::new(), 0);
-    while let Some((mut letter, more)) = channel.get(queue).await? {
-        (bytes, letter.redelivered) = (bytes + letter.body.len(), false);
-        letters.push((letter.tag, Envelope::of_delivery(letter, queue.into())));
+    while let Some((letter, more)) = channel.get(queue).await? {
+        bytes += letter.body.len();
+        letters.push((
+            letter.tag,
+            Message::received(letter.body, letter.properties),
+        ));
         let count = letters.len() as u32 + more;
         if more == 0 || count > MOST_LETTERS || bytes / letters.len() * count as usize > MOST_BYTES
         {
             break;
         }
     }
-    let renew = async |(tag, letter): &(u64, Envelope)| {
-        if Placement::renew(letter, &client.publisher, channel.frame_max()).await {
-            channel.ack(*tag);
-        }
+    let publisher = &client.publisher;
+    let renew = async |(tag, letter): &(u64, Message)| {
+        let is_renewed =
+            Placement::renew_letter(queue, letter, publisher, channel.frame_max()).await;
+        is_renewed.then_some(Settlement::Ack(*tag))
     };
-    join_all(letters.iter().map(renew)).await;
+    let acks = Vec::from_iter(
+        join_all(letters.iter().map(renew))
+            .await
+            .into_iter()
+            .flatten(),
+    );
+    let is_refused = acks.len() < letters.len() && publisher.connector.trouble().is_none();
+    if !acks.is_empty() {
+        // The channel is about to close, and would forget acks that were sent singly.
+        channel.select_transactions().await?;
+        channel.settle(acks);
+        channel.commit().await?;
+    }
+    if is_refused && publisher.topology.form(queue) != Some(Form::Guarded) {
+        let why = format!("{queue:?} does not take its letters anew");
+        tracing::warn!("{why}; it is left alone, so an `expires` policy could delete it");
+        return Err(CallError::Refused(CallError::PRECONDITION_FAILED, why));
+    }
     Ok(())
 }

@@ -14,6 +14,14 @@ use super::DeadLetter;
 use crate::amqp::Property;
 use crate::message::{Message, names};
 
+/// Of the headers that tell how a letter came to be parked, those that stay as they are.
+const TELLING: [&str; 4] = [
+    names::FAILED_AT,
+    names::ERROR,
+    names::ORIGINAL_EXCHANGE,
+    names::ORIGINAL_KEY,
+];
+
 /// Exports carry it, so it must stay the same in every release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -32,11 +40,13 @@ impl Key {
             Property::MessageId,
             Property::CorrelationId,
             Property::Timestamp,
+            Property::Type,
+            Property::ReplyTo,
         ] {
             add(message.raw(property).unwrap_or_default());
         }
         for (name, value) in message.headers() {
-            if [names::FAILED_AT, names::ERROR].contains(&name) || !names::describes_journey(name) {
+            if TELLING.contains(&name) || !names::describes_journey(name) {
                 add(name.as_bytes());
                 add(value.to_string().as_bytes());
             }
@@ -79,10 +89,6 @@ impl TryFrom<String> for Key {
 /// The body that a letter is to go back with.
 #[derive(Clone)]
 pub(crate) enum Body {
-    #[cfg_attr(
-        not(feature = "http"),
-        allow(dead_code, reason = "a file always has the body")
-    )]
     Unchanged,
     Text(String),
     #[cfg(feature = "cli")]

@@ -316,12 +316,10 @@ impl Channel {
         self.call(|c| c.confirm_select(Default::default())).await
     }
 
-    #[cfg(any(feature = "cli", feature = "http", feature = "testing"))]
     pub(crate) async fn select_transactions(&self) -> Result<(), CallError> {
         self.call(|c| c.tx_select()).await
     }
 
-    #[cfg(any(feature = "cli", feature = "http", feature = "testing"))]
     pub(crate) async fn commit(&self) -> Result<(), CallError> {
         self.call(|c| c.tx_commit()).await
     }

@@ -22,13 +22,20 @@ impl App {
         let blueprints = self.blueprints()?;
         install_log(blueprints[0].config.settings().logs_json);
         let mut signals = Signals::new().map_err(|e| Error::io("cannot handle signals", e))?;
-        let app = tokio::select! {
-            app = RunningApp::start(blueprints) => app?,
-            () = signals.next() => return Ok(()),
-        };
+        let app = RunningApp::assemble(blueprints).await?;
         tokio::select! {
+            reached = app.reach_first() => reached?,
+            () = signals.next() => return Ok(()),
+        }
+        let run = async {
+            app.begin().await?;
+            Err(app.service().failure.wait().await.clone())
+        };
+        // A shutdown waits for every listener, so each must have been started.
+        tokio::select! {
+            biased;
+            failed = run => return failed,
             () = signals.next() => {}
-            error = app.service().failure.wait() => return Err(error.clone()),
         }
         tracing::info!("stopping: running calls may finish");
         tokio::select! {

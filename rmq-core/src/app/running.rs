@@ -32,18 +32,34 @@ pub struct RunningApp {
 impl RunningApp {
     pub(super) async fn start(blueprints: Vec<Blueprint>) -> Result<Self, Error> {
         let app = Self::assemble(blueprints).await?;
-        if app.service().database.is_some() {
-            app.start_or_go_on_behind().await?;
-        } else {
-            app.start_listeners().await?;
-            app.services.iter().for_each(Service::start_the_rest);
-        }
+        app.reach_first().await?;
+        app.begin().await?;
         Ok(app)
     }
 
-    /// All that the test kit starts. No call begins until every broker has answered.
+    /// No call begins until every broker has answered, unless there is an outbox to send through.
+    pub(super) async fn reach_first(&self) -> Result<(), Error> {
+        match self.service().database {
+            Some(_) => Ok(()),
+            None => self.reach().await,
+        }
+    }
+
+    /// Calls may be running before this returns.
+    pub(super) async fn begin(&self) -> Result<(), Error> {
+        if self.service().database.is_some() {
+            return self.start_or_go_on_behind().await;
+        }
+        self.start_listeners().await?;
+        self.services.iter().for_each(Service::start_the_rest);
+        Ok(())
+    }
+
+    pub(crate) async fn reach(&self) -> Result<(), Error> {
+        (try_join_all(self.services.iter().map(Service::reach)).await).map(drop)
+    }
+
     pub(crate) async fn start_listeners(&self) -> Result<(), Error> {
-        try_join_all(self.services.iter().map(Service::reach)).await?;
         (try_join_all(self.services.iter().map(Service::start_listeners)).await).map(drop)
     }
 

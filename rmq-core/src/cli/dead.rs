@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::io::{self, IsTerminal};
 use std::num::{NonZeroU32, NonZeroU64};
 
-use chrono::{DateTime, Utc};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -13,7 +12,7 @@ use super::describe::{self, Record, counted};
 use super::failure::{Exit, Failure};
 use super::output::{self, note, print, print_json};
 use crate::admin::DeadLetter;
-use crate::admin::named::Named;
+use crate::admin::named::{Body, Key, Named};
 use crate::admin::report::{Facts, Filter, Survey};
 use crate::admin::sweep::{Action, Progress, Renewal, Sweep, Watch};
 use crate::client::Client;
@@ -58,12 +57,11 @@ struct Letters<'a> {
     queue: &'a str,
     dead_queue: String,
     filter: Filter,
-    /// Those of `--from`, until the sweep takes them, and how many they are.
+    /// Those of `--from`, or those agreed to, until the sweep takes them.
     named: Cell<Option<Named>>,
+    /// How many `--from` names.
     in_file: Option<u64>,
     limit: Option<u64>,
-    /// The last that an operator has seen was parked then.
-    seen_until: Option<DateTime<Utc>>,
     json: bool,
     interrupted: CancellationToken,
 }
@@ -82,7 +80,6 @@ impl<'a> Letters<'a> {
             limit: choice.limit.map(NonZeroU64::get),
             named: Cell::default(),
             in_file: None,
-            seen_until: None,
             json,
             interrupted: super::on_interrupt(),
         }
@@ -94,10 +91,8 @@ impl<'a> Letters<'a> {
 
     /// With a `verb`, it shows a progress bar.
     async fn sweep(&self, action: Action<'_>, watch: &Watch, verb: Option<&str>) -> Swept {
-        let (filter, seen_until) = (&self.filter, self.seen_until);
-        let is_new =
-            |letter: &DeadLetter| seen_until.is_some_and(|at| letter.failed_at() > Some(at));
-        let wanted = |letter: &DeadLetter| filter.matches(letter) && !is_new(letter);
+        let filter = &self.filter;
+        let wanted = |letter: &DeadLetter| filter.matches(letter);
         let sweep = Sweep {
             dead_queue: self.dead_queue.clone(),
             named: self.named.take(),
@@ -133,15 +128,14 @@ impl<'a> Letters<'a> {
         (progress, result)
     }
 
-    async fn survey(&mut self) -> (Survey, Swept) {
-        let (mut survey, mut latest) = (Survey::default(), DateTime::UNIX_EPOCH);
+    async fn survey(&self, mut each: impl FnMut(&DeadLetter) + Send) -> (Survey, Swept) {
+        let mut survey = Survey::default();
         let mut count = |letter: &DeadLetter| {
-            latest = latest.max(letter.failed_at().unwrap_or_default());
+            each(letter);
             survey.add(letter);
         };
         let (look, watch) = (Action::Look(&mut count), self.watch());
         let swept = self.sweep(look, &watch, Some("Reading")).await;
-        self.seen_until = Some(latest);
         (survey, swept)
     }
 
@@ -154,8 +148,8 @@ impl<'a> Letters<'a> {
         }
     }
 
-    async fn list(&mut self, lead: &str) -> Result<(), Failure> {
-        let (survey, (progress, result)) = self.survey().await;
+    async fn list(&self, lead: &str) -> Result<(), Failure> {
+        let (survey, (progress, result)) = self.survey(|_| ()).await;
         if result.is_err() && progress.done == 0 {
             return result;
         }
@@ -213,25 +207,27 @@ impl<'a> Letters<'a> {
         self.conclude("Replayed", "replayed", swept)
     }
 
-    async fn purge(&mut self, yes: bool) -> Result<(), Failure> {
+    async fn purge(&self, yes: bool) -> Result<(), Failure> {
         if !yes {
-            self.limit = Some(self.confirm_purge().await?);
+            self.named.set(Some(self.confirm_purge().await?));
         }
         let watch = self.watch();
         let swept = self.sweep(Action::Purge, &watch, Some("Deleting")).await;
         self.conclude("Deleted", "deleted", swept)
     }
 
-    /// Gives how many were agreed to. Letters parked meanwhile are spared.
-    async fn confirm_purge(&mut self) -> Result<u64, Failure> {
+    /// Gives the letters that were agreed to, so that no others are deleted.
+    async fn confirm_purge(&self) -> Result<Named, Failure> {
         if !io::stdin().is_terminal() {
             let text = "purge asks first, and standard input is not a terminal; add --yes";
             return Err(Failure::new(Exit::Usage, text));
         }
-        let (survey, (progress, result)) = self.survey().await;
+        let mut shown = Named::default();
+        let name = |letter: &DeadLetter| shown.add(Key::of(letter), Body::Unchanged);
+        let (survey, (progress, result)) = self.survey(name).await;
         result?;
         if progress.done == 0 {
-            return Ok(0);
+            return Ok(shown);
         }
         describe::groups(&survey).lines().for_each(note);
         note("");
@@ -241,7 +237,7 @@ impl<'a> Letters<'a> {
         std::thread::spawn(move || sender.send(io::stdin().lines().next()));
         match self.interrupted.run_until_cancelled(answer).await {
             Some(Ok(Some(Ok(line)))) if matches!(&*line.trim().to_lowercase(), "y" | "yes") => {
-                Ok(progress.done)
+                Ok(shown)
             }
             Some(_) => Err(Failure::new(Exit::Failed, "nothing was deleted")),
             None => Err(Failure::new(Exit::Interrupted, "nothing was deleted")),

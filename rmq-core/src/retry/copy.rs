@@ -96,30 +96,12 @@ impl<'a> Copier<'a> {
 
     /// The headers that every copy has.
     fn table(&self) -> Table {
-        let (mut table, route) = (self.message.table(), self.envelope.route());
-        for name in [
-            names::DELIVERY_COUNT,
-            names::ACQUIRED_COUNT,
-            names::REDELIVERED,
-            names::BCC,
-            names::CC,
-        ] {
-            table.remove(name);
-        }
-        // Sent on as they are, these would duplicate the copy, have it refused, or expire it.
-        if let Some(cc) = self.message.header(names::CC) {
-            table.set(names::ORIGINAL_CC, cc.0);
-        }
+        let (mut table, route) = (table_to_send_on(self.message), self.envelope.route());
         for (name, value) in [
-            (names::ORIGINAL_USER, self.message.raw(Property::UserId)),
-            (
-                names::ORIGINAL_EXPIRATION,
-                self.message.raw(Property::Expiration),
-            ),
-            (names::ORIGINAL_EXCHANGE, Some(route.exchange.as_bytes())),
-            (names::ORIGINAL_KEY, Some(&route.raw_key)),
+            (names::ORIGINAL_EXCHANGE, route.exchange.as_bytes()),
+            (names::ORIGINAL_KEY, &route.raw_key),
         ] {
-            value.inspect(|value| set(&mut table, name, HeaderValue::of_bytes(value)));
+            set(&mut table, name, HeaderValue::of_bytes(value));
         }
         table
     }
@@ -141,6 +123,38 @@ impl<'a> Copier<'a> {
         let error = shorten(&failure.error, free.clamp(SHORTEST_ERROR, LONGEST_ERROR));
         copy.with_header(names::ERROR, error)
     }
+}
+
+/// The copy of a dead letter for its own queue. The way that it came there is not the one that it was
+/// first sent by, so it gets no route.
+pub(super) fn renewed_letter(letter: &Message, frame_max: usize) -> Option<Message> {
+    let copy = letter.clone().for_another_sender(&table_to_send_on(letter));
+    fitting(copy.persistent(), frame_max - QUEUE_HEADROOM)
+}
+
+fn table_to_send_on(message: &Message) -> Table {
+    let mut table = message.table();
+    for name in [
+        names::DELIVERY_COUNT,
+        names::ACQUIRED_COUNT,
+        names::REDELIVERED,
+        names::BCC,
+        names::CC,
+    ] {
+        table.remove(name);
+    }
+    // Sent on as they are, these would duplicate the copy, have it refused, or expire it.
+    if let Some(cc) = message.header(names::CC) {
+        table.set(names::ORIGINAL_CC, cc.0);
+    }
+    for (name, property) in [
+        (names::ORIGINAL_USER, Property::UserId),
+        (names::ORIGINAL_EXPIRATION, Property::Expiration),
+    ] {
+        (message.raw(property))
+            .inspect(|value| set(&mut table, name, HeaderValue::of_bytes(value)));
+    }
+    table
 }
 
 fn fitting(copy: Message, room: usize) -> Option<Message> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flate2::Compression;
 
-use super::copy::Copier;
+use super::copy::{Copier, renewed_letter};
 use super::{Failure, Fate, Reason};
 use crate::amqp::CallError;
 use crate::client::{Client, Outgoing, Publisher, SendError};
@@ -73,11 +73,18 @@ impl Placement {
         publisher: &Arc<Publisher>,
         frame_max: usize,
     ) -> bool {
-        let Some(copy) = Copier::new(envelope, envelope.message(), frame_max).renewed() else {
-            return false;
-        };
-        let outgoing = Outgoing::to_queue(envelope.queue(), copy);
-        publisher.try_publish(outgoing).await.is_ok()
+        let copy = Copier::new(envelope, envelope.message(), frame_max).renewed();
+        send_now(envelope.queue(), copy, publisher).await
+    }
+
+    /// The same for a letter in a dead queue.
+    pub(crate) async fn renew_letter(
+        queue: &str,
+        letter: &Message,
+        publisher: &Arc<Publisher>,
+        frame_max: usize,
+    ) -> bool {
+        send_now(queue, renewed_letter(letter, frame_max), publisher).await
     }
 
     pub(crate) fn outgoing(&self) -> Outgoing {
@@ -119,6 +126,13 @@ impl Placement {
         let topology = publisher.topology.of_queue(self.queue.clone());
         topology.declare(&link).await?;
         Ok(publisher.publish(self.outgoing()).await?)
+    }
+}
+
+async fn send_now(queue: &str, copy: Option<Message>, publisher: &Arc<Publisher>) -> bool {
+    match copy {
+        Some(copy) => (publisher.try_publish(Outgoing::to_queue(queue, copy)).await).is_ok(),
+        None => false,
     }
 }
 

@@ -6,6 +6,7 @@ use tokio::time::timeout;
 
 use super::RabbitTemplate;
 use crate::amqp::{CallError, Channel};
+use crate::message::shape::Shape;
 use crate::message::{Envelope, Payload, check_short, names};
 use crate::retry::{Failure, Fate, Placement, Reason};
 use crate::support::backoff::Backoff;
@@ -75,7 +76,9 @@ impl RabbitTemplate {
         };
         let tag = delivery.tag;
         let envelope = Envelope::of_delivery(delivery, queue.into());
+        let is_packed = envelope.message().is_spring_batch() && !Shape::of::<T>(None).is_raw();
         let error = match self.0.converters.decode(envelope.message()) {
+            _ if is_packed => "it is a batch of messages, which only a listener unpacks".into(),
             Ok(value) => {
                 settle(&channel, tag).await;
                 return Ok(Some(value));

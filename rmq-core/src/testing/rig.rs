@@ -112,6 +112,7 @@ impl Rig {
 impl Life {
     async fn start(blueprints: Vec<Blueprint>) -> Result<Self, Error> {
         let (app, next) = (RunningApp::assemble(blueprints).await?, OnceLock::new());
+        app.reach().await?;
         app.start_listeners().await?;
         Ok(Self { app, next })
     }

@@ -68,6 +68,10 @@ async fn main() -> Result<(), rmq_core::Error> {
             };
             (0..8).map(job).fold(App::new(), App::register).run().await
         }
+        Some("beside-another") => {
+            let another = Listener::new(|_: String| async {}).queue("${queue}.silent");
+            App::new().register(obey).register(another).run().await
+        }
         Some("own-subscriber") => {
             tracing_subscriber::fmt().init();
             App::new().register(obey).run().await

@@ -20,9 +20,8 @@ pub(crate) use error::SweepError;
 use pass::{Held, LARGEST_PAGE, Pass};
 
 use super::DeadLetter;
-use crate::amqp::Route;
 use crate::client::{Client, Outgoing, SendError};
-use crate::message::{Envelope, Message, check_short, names};
+use crate::message::{Message, check_short, names};
 use crate::retry::Placement;
 use crate::support::sync::lock;
 use crate::topology::{dead_queue_name, delay};
@@ -177,9 +176,9 @@ impl<'a> Sweep<'a> {
         if let Some(named) = &self.named {
             room = room.min(named.count);
         }
-        let mut unrenewed = false;
+        let (mut unrenewed, mut failure) = (false, None);
         self.note(pass, 0, 0);
-        'pages: while (room > 0 || self.renewal.is_some()) && !self.watch.stop.is_cancelled() {
+        while (room > 0 || self.renewal.is_some()) && !self.watch.stop.is_cancelled() {
             let before = pass.read;
             let Some(mut page) = pass.next().await? else {
                 break;
@@ -198,8 +197,8 @@ impl<'a> Sweep<'a> {
                     // Counting from now, a stall is not made up for with a burst.
                     due = Instant::now() + Duration::from_secs(letters.len() as u64) / rate.get();
                 }
-                if self.watch.stop.is_cancelled() {
-                    break 'pages;
+                if self.watch.stop.is_cancelled() || failure.is_some() {
+                    break;
                 }
                 let (done, removed, errors) = self.step(action, letters).await;
                 pass.remove(&removed).await?;
@@ -212,14 +211,19 @@ impl<'a> Sweep<'a> {
                         SendError::Unroutable(_) if self.work_queue == delay::READY => {
                             unsendable = Some(error)
                         }
-                        _ => return Err(error.into()),
+                        _ => failure = failure.or(Some(error)),
                     }
                 }
             }
+            // Even a sweep that ends here has looked at these.
             unrenewed |= !self.renew(pass, page).await?;
-            self.note(pass, pass.read, 0);
+            match failure {
+                Some(error) => return Err(error.into()),
+                None if self.watch.stop.is_cancelled() => break,
+                None => self.note(pass, pass.read, 0),
+            }
         }
-        if unrenewed && action.rate().is_none() {
+        if unrenewed {
             let queue = &self.dead_queue;
             let why = format!(
                 "{queue:?} does not take its letters anew, so more looks could reach a delivery limit"
@@ -279,11 +283,14 @@ impl<'a> Sweep<'a> {
         renewal.after_looks = 0;
         let (queue, frame_max) = (&*self.dead_queue, pass.frame_max());
         let renew = async |held: &Held| {
-            let route = Route::new(b"", queue.as_bytes());
-            let letter = Envelope::new(held.letter.message().clone(), queue.into(), route, false);
-            Placement::renew(&letter, &self.client.publisher, frame_max)
-                .await
-                .then_some(held.tag)
+            Placement::renew_letter(
+                queue,
+                held.letter.message(),
+                &self.client.publisher,
+                frame_max,
+            )
+            .await
+            .then_some(held.tag)
         };
         let tags: Vec<_> = join_all(kept.iter().map(renew))
             .await

@@ -8,14 +8,13 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{Fuse, FusedFuture};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, MissedTickBehavior, interval};
+use tokio::time::{Instant, MissedTickBehavior, interval, timeout_at};
 
 use super::flight::Flight;
-use super::publish::Publish;
+use super::publish::{Publish, Unanswered};
 use super::silence::{Doubt, PATIENCE, Silent};
 use super::{DIRECT_REPLY_TO, Publisher, SendError, packing};
 use crate::amqp::{CallError, Channel, Event, Link};
-use crate::message::Message;
 use crate::support::backoff::Backoff;
 use crate::support::sync::lock;
 
@@ -169,7 +168,8 @@ impl Lane {
                 }
                 Some(publish) = self.inbox.recv() => self.line_up(publish),
                 () = link.until_room(), if is_full => {}
-                () = link.until_blocked_is(false), if blocked => unblocked = Instant::now(),
+                // On a dead link this is always ready, and the loop would never yield.
+                () = link.until_blocked_is(false), if blocked && link.is_alive() => unblocked = Instant::now(),
             }
         }
     }
@@ -236,10 +236,7 @@ impl Lane {
                     self.repaired = false;
                 }
                 Event::Return(returned) => self.flight.mark_returned(&returned),
-                Event::Deliver(reply) => {
-                    (self.publisher.replies)
-                        .deliver(Message::received(reply.body, reply.properties));
-                }
+                Event::Deliver(reply) => self.publisher.replies.deliver(reply),
                 _ => {}
             }
         }
@@ -261,17 +258,16 @@ impl Lane {
         let silent = doubt.zip(flight.oldest()).and_then(blame);
         let others =
             flight.take(|publish| !silent.as_ref().is_some_and(|s| s.has(&publish.outgoing)));
-        others
-            .iter()
-            .for_each(|publish| publish.set_maybe_delivered(true));
-        if let Some(silent) = silent {
-            self.apart.push((silent.clone(), VecDeque::new()));
-            (self.publisher.tasks).spawn(silent.await_answer(
-                channel,
-                flight,
-                self.publisher.send_timeout,
-            ));
-        }
+        (others.iter()).for_each(|publish| publish.set_unanswered(Unanswered::Lost));
+        (self.apart).extend(silent.clone().map(|silent| (silent, VecDeque::new())));
+        let (publisher, replies_until) = (self.publisher.clone(), self.replies_until);
+        self.publisher.tasks.spawn(async move {
+            if let Some(silent) = silent {
+                silent.await_answer(&publisher, &channel, flight).await;
+            }
+            // A direct reply can reach only the channel that asked.
+            let _ = timeout_at(replies_until, publisher.replies.collect(&channel)).await;
+        });
         for publish in others.into_iter().chain(std::mem::take(&mut self.waiting)) {
             self.line_up(publish);
         }
@@ -297,12 +293,14 @@ impl Lane {
         let unanswered = flight.take(|_| true);
         // The broker drops the confirms that it owes when it closes a channel. So those before the
         // message that it refused may be in queues, and only the last is surely not among them.
-        let in_doubt = match cause {
-            CallError::Lost(_) => unanswered.len(),
-            CallError::Refused(CallError::NOT_FOUND, _) if flight.last_answer.is_none() => 0,
-            CallError::Refused(..) => unanswered.len().saturating_sub(1),
+        let (in_doubt, why) = match cause {
+            CallError::Lost(_) => (unanswered.len(), Unanswered::Lost),
+            CallError::Refused(CallError::NOT_FOUND, _) if flight.last_answer.is_none() => {
+                (0, Unanswered::Closed)
+            }
+            CallError::Refused(..) => (unanswered.len().saturating_sub(1), Unanswered::Closed),
         };
-        (unanswered[..in_doubt].iter()).for_each(|publish| publish.set_maybe_delivered(true));
+        (unanswered[..in_doubt].iter()).for_each(|publish| publish.set_unanswered(why));
         let count = unanswered.len();
         (unanswered.into_iter().rev()).for_each(|publish| self.waiting.push_front(publish));
         let error = match cause {
@@ -310,8 +308,7 @@ impl Lane {
             CallError::Refused(CallError::NOT_FOUND, _) if self.repair(link).await => return,
             CallError::Refused(CallError::NOT_FOUND, text) => SendError::Unroutable(text),
             CallError::Refused(_, text) if count == 1 => {
-                // The fault is in this message, so every attempt at it was refused alike.
-                self.waiting[0].set_maybe_delivered(false);
+                self.waiting[0].was_at_fault();
                 SendError::Refused(text)
             }
             CallError::Refused(..) => return self.suspects += count + 1,

@@ -17,11 +17,19 @@ pub(super) struct Publish {
     state: Mutex<State>,
 }
 
+/// Why an attempt had no answer.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Unanswered {
+    /// The broker closed the channel, for this message or another.
+    Closed,
+    Lost,
+}
+
 #[derive(Default)]
 struct State {
     handed_over: bool,
     /// An earlier attempt went unanswered, so the message may be in a queue already.
-    maybe_delivered: bool,
+    unanswered: Option<Unanswered>,
     abandoned: bool,
     outcome: Option<Result<(), SendError>>,
     sender: Option<Waker>,
@@ -71,8 +79,14 @@ impl Publish {
         }
     }
 
-    pub(super) fn set_maybe_delivered(&self, maybe: bool) {
-        lock(&self.state).maybe_delivered = maybe;
+    pub(super) fn set_unanswered(&self, why: Unanswered) {
+        let mut state = lock(&self.state);
+        state.unanswered = state.unanswered.max(Some(why));
+    }
+
+    /// The broker refuses this message, and so did at each attempt whose channel it closed.
+    pub(super) fn was_at_fault(&self) {
+        (lock(&self.state).unanswered).take_if(|why| *why == Unanswered::Closed);
     }
 
     /// Lets other sends have its room, while it waits for a queue that is silent.
@@ -87,7 +101,7 @@ impl Publish {
         outcome: Result<(), SendError>,
     ) -> Option<OwnedSemaphorePermit> {
         let mut state = lock(&self.state);
-        let outcome = outcome.map_err(|error| match state.maybe_delivered {
+        let outcome = outcome.map_err(|error| match state.unanswered.is_some() {
             true => SendError::OutcomeUnknown(format!("one attempt had no answer, then {error}")),
             false => error,
         });
@@ -115,7 +129,7 @@ impl Publish {
             true => self.abandon(),
             false => SendError::OutcomeUnknown,
         };
-        self.set_maybe_delivered(false);
+        lock(&self.state).unanswered = None;
         self.resolve(Err(error(why.into())));
     }
 

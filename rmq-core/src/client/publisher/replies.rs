@@ -1,10 +1,11 @@
 //! Pairs the replies that arrive by direct reply-to with the requests that await them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
 
 use tokio::sync::oneshot;
 
+use crate::amqp::{Channel, Delivery, Event};
 use crate::message::Message;
 use crate::support::sync::lock;
 
@@ -30,7 +31,21 @@ impl Replies {
         }
     }
 
-    pub(super) fn deliver(&self, reply: Message) {
+    /// Takes in the replies on a channel that sends no more, until it closes.
+    pub(super) async fn collect(&self, channel: &Channel) {
+        let mut events = VecDeque::new();
+        while channel.wait().await.is_ok() {
+            channel.take_events(&mut events);
+            for event in events.drain(..) {
+                if let Event::Deliver(reply) = event {
+                    self.deliver(reply);
+                }
+            }
+        }
+    }
+
+    pub(super) fn deliver(&self, reply: Delivery) {
+        let reply = Message::received(reply.body, reply.properties);
         match reply
             .correlation_id()
             .and_then(|id| lock(&self.0).remove(id))

@@ -12,8 +12,8 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::Outgoing;
 use super::flight::Flight;
+use super::{Outgoing, Publisher};
 use crate::amqp::{Channel, Event};
 use crate::support::sync::lock;
 
@@ -41,9 +41,9 @@ impl Silent {
     /// Collects the confirms that the old channel still owes, if it ever answers.
     pub(super) async fn await_answer(
         self,
-        channel: Channel,
+        publisher: &Publisher,
+        channel: &Channel,
         mut flight: Flight,
-        timeout: Duration,
     ) {
         let _answered = self.answered.drop_guard();
         flight.give_up_room();
@@ -57,6 +57,7 @@ impl Silent {
                             flight.confirm(tag, multiple, ack, Instant::now())
                         }
                         Event::Return(returned) => flight.mark_returned(&returned),
+                        Event::Deliver(reply) => publisher.replies.deliver(reply),
                         _ => {}
                     }
                 }
@@ -64,13 +65,12 @@ impl Silent {
         };
         let gives_up = async {
             let _ = channel.ping().await;
-            sleep(timeout).await;
+            sleep(publisher.send_timeout).await;
         };
         tokio::select! {
             () = confirms => {}
             () = gives_up => {}
         }
-        channel.link.close().await;
     }
 }
 
