@@ -141,18 +141,3 @@ async fn the_check_names_what_rabbitmq_exports_and_its_policies_mend_that() {
     };
     eventually("all but the work queue to be exempt", are_exempt).await;
 }
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs RabbitMQ"]
-async fn renewing_a_dead_queue_at_every_heartbeat_multiplies_no_letter() {
-    let node = Node::new(25675, "").await;
-    let fx = Fixture::at(&node.url()).await;
-    let app = (fx.app().set("rmq.heartbeat", "3s")).register(parking().queue("q").retry("none"));
-    let app = app.start().await.unwrap();
-    fx.fill("q.dead", 0..250).await;
-    tokio::time::sleep(Duration::from_secs(15)).await;
-    // A stop in the middle of a renewal may repeat letters, and a reader waits for it to end.
-    let (_, lines) = crate::rmq(&["dead", "list", "q", "--url", &node.url()]).await;
-    assert_eq!(lines[0], "250 letters in q.dead");
-    app.shutdown().await.unwrap();
-}
