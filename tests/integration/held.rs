@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use lapin::types::AMQPValue;
+use lapin::BasicProperties;
+use lapin::types::{AMQPValue, FieldTable};
 use rmq_core::prelude::*;
 use rmq_tests::{Fixture, Seen};
 
@@ -195,4 +196,29 @@ async fn a_quorum_queue_that_rmq_creates_has_no_limit_for_any_consumer() {
         channel.close(200, "OK".into()).await.unwrap();
         backlog.fx.until_ready(&backlog.queue, MESSAGES).await;
     }
+}
+
+#[tokio::test]
+async fn a_letter_that_cannot_be_sent_anew_is_not_touched_until_its_queue_drops_it() {
+    let fx = Fixture::new().await;
+    let (queue, dead) = (fx.name("q"), fx.name("q") + ".dead");
+    fx.declare_quorum(&dead, &[("x-delivery-limit", AMQPValue::LongInt(8))])
+        .await;
+    // It leaves a frame too little room for a copy.
+    let mut headers = FieldTable::default();
+    headers.insert(
+        "h".into(),
+        AMQPValue::LongString("x".repeat(131_072 - 83).into()),
+    );
+    fx.publish(
+        &dead,
+        b"1",
+        BasicProperties::default().with_headers(headers),
+    )
+    .await;
+    fx.declare(&queue, &[]).await;
+    let settings = [("RMQ_HEARTBEAT", "2s"), ("RMQ_DECLARE", "false")];
+    let process = service("listen", &fx.url, &queue, &settings);
+    process.line("it is left alone").await;
+    fx.until_ready(&dead, 1).await;
 }

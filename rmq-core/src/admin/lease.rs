@@ -66,10 +66,8 @@ async fn renew(client: &Client, link: &Arc<Link>, queue: &str) -> Result<Duratio
             if let Some((head, _)) = channel.get(queue).await? {
                 channel.settle([Settlement::Requeue(head.tag)]);
                 let head = Message::received(head.body, head.properties);
-                let returns = head.header(names::DELIVERY_COUNT).and_then(|n| n.as_i64());
                 // Past the limit, its wait would end early.
-                let is_guarded = client.publisher.topology.form(queue) == Some(Form::Guarded);
-                if returns >= Some(MOST_RETURNS) && !is_guarded {
+                if is_near_a_limit(client, queue, &head) {
                     rest = wait;
                 }
             }
@@ -106,29 +104,30 @@ async fn renew_letters(client: &Client, channel: &Channel, queue: &str) -> Resul
             break;
         }
     }
-    let publisher = &client.publisher;
-    let renew = async |(tag, letter): &(u64, Message)| {
-        let is_renewed =
-            Placement::renew_letter(queue, letter, publisher, channel.frame_max()).await;
-        is_renewed.then_some(Settlement::Ack(*tag))
-    };
-    let acks = Vec::from_iter(
-        join_all(letters.iter().map(renew))
-            .await
-            .into_iter()
-            .flatten(),
-    );
-    let is_refused = acks.len() < letters.len() && publisher.connector.trouble().is_none();
+    let renew =
+        |letter| Placement::renew_letter(queue, letter, &client.publisher, channel.frame_max());
+    let renewed = join_all(letters.iter().map(|(_, letter)| renew(letter))).await;
+    let (mut acks, mut is_worn) = (Vec::new(), false);
+    for ((tag, letter), is_renewed) in letters.iter().zip(renewed) {
+        acks.extend(is_renewed.then_some(Settlement::Ack(*tag)));
+        is_worn |= !is_renewed && is_near_a_limit(client, queue, letter);
+    }
     if !acks.is_empty() {
         // The channel is about to close, and would forget acks that were sent singly.
         channel.select_transactions().await?;
         channel.settle(acks);
         channel.commit().await?;
     }
-    if is_refused && publisher.topology.form(queue) != Some(Form::Guarded) {
+    if is_worn {
         let why = format!("{queue:?} does not take its letters anew");
         tracing::warn!("{why}; it is left alone, so an `expires` policy could delete it");
         return Err(CallError::Refused(CallError::PRECONDITION_FAILED, why));
     }
     Ok(())
+}
+
+/// Whether giving a message back again and again could have the queue drop it.
+fn is_near_a_limit(client: &Client, queue: &str, message: &Message) -> bool {
+    let returns = (message.header(names::DELIVERY_COUNT)).and_then(|count| count.as_i64());
+    returns >= Some(MOST_RETURNS) && client.publisher.topology.form(queue) != Some(Form::Guarded)
 }

@@ -224,7 +224,7 @@ impl<'a, DB: Backend> Courier<'a, DB> {
     fn note_held(&mut self, row: &Row, error: &SendError) {
         let leaves_copies = matches!(error, SendError::Refused(_) | SendError::OutcomeUnknown(_));
         if let Some(known) = self.held.get_mut(&destination(row)) {
-            *known = leaves_copies;
+            *known = leaves_copies || *known && matches!(error, SendError::NotSent(_));
         } else if self.held.len() < MOST_DESTINATIONS {
             self.held.insert(destination(row), leaves_copies);
             let error = Printable(&error.to_string()).to_string();

@@ -108,7 +108,7 @@ impl<DB: Backend> Relay<'_, DB> {
             self.courier.take_over();
         }
         let (sent, may_be_more) = self.lease.during(self.courier.deliver()).await?;
-        if sent > 0 {
+        if sent > 0 || may_be_more {
             self.active_until = Instant::now() + ACTIVE;
         }
         Ok(if may_be_more {

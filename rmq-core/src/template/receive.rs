@@ -76,14 +76,17 @@ impl RabbitTemplate {
         };
         let tag = delivery.tag;
         let envelope = Envelope::of_delivery(delivery, queue.into());
-        let is_packed = envelope.message().is_spring_batch() && !Shape::of::<T>(None).is_raw();
-        let error = match self.0.converters.decode(envelope.message()) {
-            _ if is_packed => "it is a batch of messages, which only a listener unpacks".into(),
+        let message = envelope.message();
+        let decoded = match message.is_spring_batch() && !Shape::of::<T>(None).is_raw() {
+            true => Err("it is a batch of messages, which only a listener unpacks".into()),
+            false => (self.0.converters.decode(message)).map_err(|error| error.to_string()),
+        };
+        let error = match decoded {
             Ok(value) => {
                 settle(&channel, tag).await;
                 return Ok(Some(value));
             }
-            Err(error) => error.to_string(),
+            Err(error) => error,
         };
         let parked = self.park(channel, tag, &envelope, &error).await;
         Err(ReceiveError::Undecodable {
