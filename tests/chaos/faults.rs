@@ -237,6 +237,8 @@ impl System {
 /// Looks through the dead letters, and leaves them there.
 async fn has_parked(fx: &Fixture, wanted: &Value) -> bool {
     let (channel, dead) = (fx.channel().await, format!("{QUEUE}.dead"));
+    // With no prefetch stated, a quorum queue stops at 2,000.
+    (channel.basic_qos(u16::MAX, Default::default()).await).unwrap();
     let letters = channel.basic_consume(
         dead.into(),
         "".into(),
