@@ -134,15 +134,9 @@ async fn three_replicas_keep_to_one_rate_while_one_is_killed_and_another_joins()
     let mean = (times.len() - 1) as f64 * 1e6 / (times[times.len() - 1] - times[0]) as f64;
     let in_second =
         |(from, at): (usize, &u64)| times[from..].partition_point(|t| *t < at + 1_000_000);
-    let mut seconds = Vec::from_iter(times.iter().enumerate().map(in_second));
-    seconds.sort();
-    let (median, most) = (seconds[seconds.len() / 2], seconds[seconds.len() - 1]);
+    let most = times.iter().enumerate().map(in_second).max().unwrap();
     println!("a rate of 50/s: {mean:.1} calls a second, and at most {most} in any second");
-    // The mean would fall with each moment that a busy machine holds a replica up.
-    assert!(
-        median >= 45 && mean <= 51.0 && most <= 60,
-        "{median} in the median second"
-    );
+    assert!((45.0..=51.0).contains(&mean) && most <= 60);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -68,14 +68,8 @@ async fn survive(killer: &str, replicas: usize, environment: &[(&str, &str)]) {
                 .is_sorted()
         );
     }
-    // A broker that is too slow for a marker can lose the search its evidence.
-    let lines = outputs.all().into_iter().flatten();
-    let unmarked = lines.filter(|line| line.contains("does not answer"));
-    let (deaths, unmarked) = (deaths.into_inner(), unmarked.count() as u32);
-    assert!(
-        replicas > 1 || (4..=4 + 4 * unmarked).contains(&deaths),
-        "{deaths} deaths"
-    );
+    let deaths = deaths.into_inner();
+    assert!(replicas > 1 || deaths == 4, "{deaths} deaths");
 }
 
 /// The lines of each process. A test that fails prints what they logged.
