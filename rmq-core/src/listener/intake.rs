@@ -258,7 +258,11 @@ impl Running {
         channel.take_events(events);
         for event in events.drain(..) {
             match event {
-                amqp::Event::Deliver(delivery) => {
+                amqp::Event::Deliver(mut delivery) => {
+                    // A stuck key may leave one message on each of very many pages.
+                    if self.container.plan.rules.order != Order::None {
+                        delivery.leave_page();
+                    }
                     let (tag, consumer) = (delivery.tag, delivery.consumer);
                     (self.waiting).push_back((
                         tag,
@@ -343,7 +347,7 @@ fn unpack(container: &Container, tag: u64, current: bool, envelope: Envelope) ->
             Err(missing) => (None, flaw.or(Some(missing))),
         };
         Arrival {
-            failure: flaw.map(|why| Failure::new(Some(Reason::Undecodable), why)),
+            failure: flaw.map(|why| Failure::new(Some(Reason::Undecodable), why).into()),
             envelope,
             key,
         }
@@ -355,10 +359,14 @@ fn unpack(container: &Container, tag: u64, current: bool, envelope: Envelope) ->
         Some(Err(why)) => Few::from([arrival(envelope, Some(why))]),
     };
     let weigh = |arrival: &Arrival| arrival.envelope.message().size() + OVERHEAD;
+    let least = match plan.rules.order {
+        Order::None => amqp::PAGE + OVERHEAD,
+        Order::Queue | Order::Keys => 0,
+    };
     Delivery {
         tag,
         current,
-        bytes: messages.iter().map(weigh).sum(),
+        bytes: least.max(messages.iter().map(weigh).sum()),
         messages,
     }
 }

@@ -9,7 +9,7 @@ mod write;
 
 pub(crate) use field::{Field, Table, Value, entries, items};
 pub(crate) use properties::{Properties, Property};
-pub(crate) use split::{Delivery, Event, Route, Sink, Splitter, spell};
+pub(crate) use split::{Delivery, Event, PAGE, Route, Sink, Splitter, spell};
 pub(crate) use write::Frames;
 
 /// The frame size that rmq asks for, which is also RabbitMQ's default.

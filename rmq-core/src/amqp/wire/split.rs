@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io;
 use std::sync::Arc;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 
 use super::{BODY, END, FRAME_HEAD, HEADER, HEARTBEAT, METHOD, Properties, array, sized};
 
@@ -12,6 +12,12 @@ use super::{BODY, END, FRAME_HEAD, HEADER, HEARTBEAT, METHOD, Properties, array,
 const LARGEST_FRAME: usize = 4 << 20;
 /// No RabbitMQ can be set to take a larger one.
 const LARGEST_BODY: u64 = 512 << 20;
+/// Small messages share allocations of this size. That is the most that one of them keeps alive,
+/// where a part of the read buffer would keep all of it.
+pub(crate) const PAGE: usize = 4 << 10;
+const LARGEST_ON_PAGE: usize = PAGE / 4;
+/// With more messages to one route, this thread would contend for its count with those that drop them.
+const MOST_SHARERS: usize = 128;
 
 /// The exchange and the routing key that a message came by.
 #[derive(Debug, Default, PartialEq)]
@@ -58,6 +64,17 @@ pub(crate) struct Delivery {
     pub(crate) body: Bytes,
 }
 
+impl Delivery {
+    /// Makes it keep no more memory alive than its own.
+    pub(crate) fn leave_page(&mut self) {
+        if self.properties.0.len() + self.body.len() <= LARGEST_ON_PAGE {
+            for bytes in [&mut self.properties.0, &mut self.body] {
+                *bytes = Bytes::copy_from_slice(bytes);
+            }
+        }
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub(crate) enum Event {
     Deliver(Delivery),
@@ -102,9 +119,8 @@ struct Partial {
     route: Arc<Route>,
     /// From the header on: the sizes of the properties and the body, and what is yet to come.
     sizes: Option<[usize; 3]>,
-    /// The properties and the body, unless it is shed. It has an allocation of its own, as a part
-    /// of the read buffer would keep all the rest alive.
-    bytes: Option<Vec<u8>>,
+    /// The properties and the body, unless it is shed.
+    bytes: Option<BytesMut>,
 }
 
 #[derive(Default)]
@@ -112,6 +128,8 @@ pub(crate) struct Splitter {
     partials: Vec<Partial>,
     /// Most messages come the way that the last one did.
     last_route: Arc<Route>,
+    /// What is left of the newest page.
+    page: BytesMut,
 }
 
 impl Splitter {
@@ -152,7 +170,7 @@ impl Splitter {
                 let size = payload.len() + body;
                 let keeps =
                     !matches!(partial.kind, Kind::Deliver { .. }) || sink.has_room(channel, size);
-                partial.bytes = keeps.then(|| Vec::with_capacity(size));
+                partial.bytes = keeps.then(|| allocate(&mut self.page, size));
                 partial.sizes = Some([payload.len(), body, body]);
             }
             (BODY, Some([.., left])) => *left = left.checked_sub(payload.len())?,
@@ -207,7 +225,10 @@ impl Splitter {
             }
         }
         let (exchange, key) = (sized::<1>(fields)?, sized::<1>(fields)?);
-        if self.last_route.raw_key != key || self.last_route.exchange.as_bytes() != exchange {
+        if self.last_route.raw_key != key
+            || self.last_route.exchange.as_bytes() != exchange
+            || Arc::strong_count(&self.last_route) > MOST_SHARERS
+        {
             self.last_route = Route::new(exchange, key);
         }
         if let Kind::Got { ready } = &mut kind {
@@ -228,7 +249,7 @@ impl Splitter {
 
 impl Partial {
     fn finish(self, properties: usize, body: usize) -> Event {
-        let Some(mut bytes) = self.bytes.map(Bytes::from) else {
+        let Some(mut bytes) = self.bytes.map(BytesMut::freeze) else {
             return Event::Shed(properties + body);
         };
         let delivery = |consumer| Delivery {
@@ -245,6 +266,17 @@ impl Partial {
             Kind::Return => Event::Return(delivery(0)),
         }
     }
+}
+
+fn allocate(page: &mut BytesMut, size: usize) -> BytesMut {
+    if size > LARGEST_ON_PAGE {
+        return BytesMut::with_capacity(size);
+    }
+    if size > page.capacity() {
+        *page = BytesMut::with_capacity(PAGE);
+    }
+    let rest = page.split_off(size);
+    std::mem::replace(page, rest)
 }
 
 fn number_in(tag: &[u8]) -> u64 {

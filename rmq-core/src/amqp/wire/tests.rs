@@ -158,6 +158,25 @@ proptest! {
     }
 
     #[test]
+    fn messages_that_share_a_page_keep_their_own_bytes(sizes in vec(0..PAGE / 3, 1..40)) {
+        let bodies = Vec::from_iter(sizes.into_iter().zip(1..).map(|(size, byte)| vec![byte; size]));
+        let deliver = frames(1, |f| f.frame(METHOD, [b"\0\x3c\0\x3c\0\0\0\0\0\0\0\0\x09\0\0\0"]));
+        let (mut splitter, mut record, none) = (Splitter::default(), Record::default(), Properties::default());
+        for body in &bodies {
+            let content = frames(1, |f| f.publish((b"", b""), false, &none, body));
+            splitter.split(&[&deliver, &content[17..]].concat(), &mut record).unwrap();
+        }
+        prop_assert_eq!(record.events.len(), bodies.len());
+        for ((_, event), body) in record.events.into_iter().zip(bodies) {
+            let Event::Deliver(mut delivery) = event else { panic!("{event:?}") };
+            prop_assert_eq!((&delivery.properties, &delivery.body[..]), (&none, &body[..]));
+            delivery.leave_page();
+            prop_assert!(body.is_empty() || delivery.body.len() + 2 > PAGE / 4 || delivery.body.is_unique());
+            prop_assert_eq!(delivery.body, body);
+        }
+    }
+
+    #[test]
     fn content_is_assembled_however_it_is_interleaved_and_cut(
         theirs in properties(),
         body in vec(any::<u8>(), 0..60),

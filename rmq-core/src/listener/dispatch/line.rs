@@ -29,6 +29,8 @@ pub(super) struct Held {
     pub(super) envelope: Envelope,
     pub(super) subscription: SubscriptionId,
     pub(super) tag: u64,
+    /// Of its delivery, among those that are open on the subscription.
+    pub(super) place: usize,
     pub(super) bytes: usize,
     pub(super) key: Option<Arc<str>>,
     pub(super) state: State,
@@ -39,7 +41,7 @@ pub(super) struct Held {
     /// The earliest time for its next attempt.
     pub(super) due: Time,
     /// Takes the place of its next call.
-    pub(super) doom: Option<Failure>,
+    pub(super) doom: Option<Box<Failure>>,
     /// How it last failed, while it is retried in place.
     pub(super) error: Option<String>,
     /// An operator has asked for it to be parked.

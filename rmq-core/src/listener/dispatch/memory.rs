@@ -15,7 +15,7 @@ struct Memo {
     first_failed: Option<Time>,
     due: Time,
     alone: bool,
-    doom: Option<Failure>,
+    doom: Option<Box<Failure>>,
     error: Option<String>,
 }
 

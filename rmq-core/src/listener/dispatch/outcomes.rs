@@ -115,7 +115,7 @@ impl Dispatcher {
                 held.alone = true;
             } else {
                 let why = "the call outlasted the broker's consumer timeout";
-                held.doom = Some(Failure::new(None, why));
+                held.doom = Some(Failure::new(None, why).into());
             }
             self.memory.remember(held);
         }
@@ -135,7 +135,7 @@ impl Dispatcher {
     pub(super) fn settle(&mut self, held: &Held, handled: bool) {
         let mut subscriptions = self.subscriptions.iter_mut();
         if let Some(subscription) = subscriptions.find(|s| s.id == held.subscription) {
-            subscription.settle(held.tag, handled, &mut self.commands);
+            subscription.settle(held.place, handled, &mut self.commands);
         }
     }
 

@@ -78,7 +78,7 @@ pub(crate) struct Arrival {
     /// Messages with the same key are handled one at a time, in order.
     pub(crate) key: Option<Arc<str>>,
     /// It is not fit to be called with.
-    pub(crate) failure: Option<Failure>,
+    pub(crate) failure: Option<Box<Failure>>,
 }
 
 #[derive(Debug)]

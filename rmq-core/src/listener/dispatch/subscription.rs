@@ -1,6 +1,6 @@
 //! The deliveries that are open on one channel, and the steps by which it is given up.
 
-use std::collections::BTreeMap;
+use slab::Slab;
 
 use super::{ChannelCommand, Command, SubscriptionId, Verdict};
 use crate::support::clock::Time;
@@ -24,6 +24,7 @@ pub(super) enum Phase {
 }
 
 struct Open {
+    tag: u64,
     /// Its messages that are still held.
     left: usize,
     /// One of its messages was let go unhandled.
@@ -35,7 +36,7 @@ struct Open {
 pub(super) struct Subscription {
     pub(super) id: SubscriptionId,
     pub(super) phase: Phase,
-    open: BTreeMap<u64, Open>,
+    open: Slab<Open>,
     /// Deliveries that are no longer held, and have had no verdict.
     unhandled: Vec<u64>,
     /// Each consumer has a prefetch of its own, which the deliveries to earlier ones do not use.
@@ -48,7 +49,7 @@ impl Subscription {
         Self {
             id,
             phase: Phase::Open,
-            open: BTreeMap::new(),
+            open: Slab::new(),
             unhandled: Vec::new(),
             consumer: 0,
             in_window: 0,
@@ -73,39 +74,38 @@ impl Subscription {
 
     /// When the oldest open delivery arrived.
     pub(super) fn oldest(&self) -> Option<Time> {
-        self.open.values().next().map(|open| open.since)
+        self.open.iter().map(|(_, open)| open.since).min()
     }
 
     pub(super) fn replace_consumer(&mut self) {
         (self.consumer, self.in_window) = (self.consumer + 1, 0);
     }
 
-    pub(super) fn open(&mut self, tag: u64, messages: usize, current: bool, now: Time) {
+    /// Gives the number by which it is settled.
+    pub(super) fn open(&mut self, tag: u64, messages: usize, current: bool, now: Time) -> usize {
         self.in_window += usize::from(current);
-        let open = Open {
+        self.open.insert(Open {
+            tag,
             left: messages,
             unhandled: false,
             consumer: current.then_some(self.consumer),
             since: now,
-        };
-        self.open.insert(tag, open);
+        })
     }
 
     /// One message of a delivery is no longer held. The delivery is acked if all were `handled`.
-    pub(super) fn settle(&mut self, tag: u64, handled: bool, commands: &mut Vec<Command>) {
-        let Some(open) = self.open.get_mut(&tag) else {
-            return;
-        };
+    pub(super) fn settle(&mut self, delivery: usize, handled: bool, commands: &mut Vec<Command>) {
+        let open = &mut self.open[delivery];
         (open.left, open.unhandled) = (open.left - 1, open.unhandled || !handled);
         if open.left > 0 {
             return;
         }
+        let open = self.open.remove(delivery);
         self.in_window -= usize::from(open.consumer == Some(self.consumer));
         match open.unhandled {
-            true => self.refuse(tag),
-            false => commands.push(self.command(ChannelCommand::Settle(tag, Verdict::Ack))),
+            true => self.refuse(open.tag),
+            false => commands.push(self.command(ChannelCommand::Settle(open.tag, Verdict::Ack))),
         }
-        self.open.remove(&tag);
     }
 
     pub(super) fn refuse(&mut self, tag: u64) {

@@ -19,7 +19,7 @@ impl Dispatcher {
             return subscription.refuse(delivery.tag);
         }
         let count = delivery.messages.len();
-        subscription.open(delivery.tag, count, delivery.current, now);
+        let place = subscription.open(delivery.tag, count, delivery.current, now);
         self.window.arrived(delivery.bytes, count);
         for arrival in delivery.messages {
             self.count += 1;
@@ -27,6 +27,7 @@ impl Dispatcher {
                 number: self.count,
                 subscription: id,
                 tag: delivery.tag,
+                place,
                 bytes: delivery.bytes / count,
                 key: arrival.key,
                 state: State::Waiting,
@@ -48,7 +49,7 @@ impl Dispatcher {
     /// Nothing of its key is ahead of this message.
     pub(super) fn take_turn(&mut self, id: Id, now: Time) {
         match self.line[id].doom.take() {
-            Some(failure) => self.fail(id, failure, now),
+            Some(failure) => self.fail(id, *failure, now),
             None => self.line.enqueue(id, now),
         }
     }
