@@ -5,8 +5,7 @@ use std::slice;
 use std::task::{Context, Poll};
 use std::time::{Duration, SystemTime};
 
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use pin_project_lite::pin_project;
 
 use super::SendAllError;
 use crate::amqp::Property;
@@ -97,15 +96,49 @@ impl OneWay for Result<(), SendError> {}
 #[diagnostic::do_not_recommend]
 impl OneWay for Result<(), SendAllError> {}
 
-type Start<'a, T> = Box<dyn FnOnce(Options) -> BoxFuture<'a, T> + Send + 'a>;
+pin_project! {
+    /// One allocation holds a send from beginning to end.
+    #[project = Stage]
+    enum Stages<S, F> {
+        Unstarted { options: Options, start: Option<S> },
+        Running { #[pin] running: F },
+    }
+}
+
+trait Staged: Future {
+    /// `None` once it has started.
+    fn options(self: Pin<&mut Self>) -> Option<&mut Options>;
+}
+
+impl<S: FnOnce(Options) -> F, F: Future> Staged for Stages<S, F> {
+    fn options(self: Pin<&mut Self>) -> Option<&mut Options> {
+        match self.project() {
+            Stage::Unstarted { options, .. } => Some(options),
+            Stage::Running { .. } => None,
+        }
+    }
+}
+
+impl<S: FnOnce(Options) -> F, F: Future> Future for Stages<S, F> {
+    type Output = F::Output;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        if let Stage::Unstarted { options, start } = self.as_mut().project()
+            && let Some(start) = start.take()
+        {
+            let running = start(std::mem::take(options));
+            self.set(Self::Running { running });
+        }
+        match self.project() {
+            Stage::Running { running } => running.poll(cx),
+            Stage::Unstarted { .. } => Poll::Pending,
+        }
+    }
+}
 
 /// A send that starts when it is awaited. Until then it takes options.
 #[must_use = "nothing is sent until this is awaited"]
-pub struct Sending<'a, T> {
-    options: Options,
-    start: Option<Start<'a, T>>,
-    running: Option<BoxFuture<'a, T>>,
-}
+pub struct Sending<'a, T>(Pin<Box<dyn Staged<Output = T> + Send + 'a>>);
 
 impl<'a, T> Sending<'a, T> {
     pub(super) fn new<F>(
@@ -115,76 +148,71 @@ impl<'a, T> Sending<'a, T> {
     where
         F: Future<Output = T> + Send + 'a,
     {
-        let start: Start<'a, T> = Box::new(|options| start(options).boxed());
-        Self {
-            options: Options {
-                propagated,
-                ..Options::default()
-            },
-            start: Some(start),
-            running: None,
+        let options = Options {
+            propagated,
+            ..Options::default()
+        };
+        let start = Some(start);
+        Self(Box::pin(Stages::Unstarted { options, start }))
+    }
+
+    fn with(mut self, set: impl FnOnce(&mut Options)) -> Self {
+        if let Some(options) = self.0.as_mut().options() {
+            set(options);
         }
+        self
     }
 
     /// Adds a header.
-    pub fn header(mut self, name: impl Into<String>, value: impl Into<HeaderValue>) -> Self {
-        self.options.headers.push((name.into(), value.into()));
-        self
+    pub fn header(self, name: impl Into<String>, value: impl Into<HeaderValue>) -> Self {
+        self.with(|options| options.headers.push((name.into(), value.into())))
     }
 
     /// Sets the priority, which counts in a queue with `max_priority`.
-    pub fn priority(mut self, priority: u8) -> Self {
-        self.options.priority = Some(priority);
-        self
+    pub fn priority(self, priority: u8) -> Self {
+        self.with(|options| options.priority = Some(priority))
     }
 
     /// Lets the broker drop the message if it waits in a queue for longer than this.
-    pub fn ttl(mut self, ttl: Duration) -> Self {
-        self.options.ttl = Some(ttl);
-        self
+    pub fn ttl(self, ttl: Duration) -> Self {
+        self.with(|options| options.ttl = Some(ttl))
     }
 
     /// Uses this id instead of a generated one. The messages of a
     /// [`convert_and_send_all`](crate::RabbitTemplate::convert_and_send_all) get `id#1`, `id#2` and so on.
-    pub fn message_id(mut self, id: impl Into<String>) -> Self {
-        self.options.message_id = Some(id.into());
-        self
+    pub fn message_id(self, id: impl Into<String>) -> Self {
+        self.with(|options| options.message_id = Some(id.into()))
     }
 
     /// Sets the correlation id, which a reply to this message carries too.
-    pub fn correlation_id(mut self, id: impl Into<String>) -> Self
+    pub fn correlation_id(self, id: impl Into<String>) -> Self
     where
         T: OneWay,
     {
-        self.options.correlation_id = Some(id.into());
-        self
+        self.with(|options| options.correlation_id = Some(id.into()))
     }
 
     /// The message need not survive a broker restart.
-    pub fn transient(mut self) -> Self {
-        self.options.transient = true;
-        self
+    pub fn transient(self) -> Self {
+        self.with(|options| options.transient = true)
     }
 
     /// Reaching no queue is not an error, as for an event that nobody has subscribed to.
-    pub fn allow_unroutable(mut self) -> Self {
-        self.options.allow_unroutable = true;
-        self
+    pub fn allow_unroutable(self) -> Self {
+        self.with(|options| options.allow_unroutable = true)
     }
 
     /// The broker holds the message for this long, up to 49 days, before it routes it.
-    pub fn delay(mut self, delay: Duration) -> Self
+    pub fn delay(self, delay: Duration) -> Self
     where
         T: OneWay,
     {
-        self.options.delay = Some(delay).filter(|delay| !delay.is_zero());
-        self
+        self.with(|options| options.delay = Some(delay).filter(|delay| !delay.is_zero()))
     }
 
     /// Replaces `rmq.template.send-timeout`, or for a request `rmq.template.reply-timeout`.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.options.timeout = Some(timeout.min(LONGEST_TTL));
-        self
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.with(|options| options.timeout = Some(timeout.min(LONGEST_TTL)))
     }
 }
 
@@ -192,12 +220,6 @@ impl<T> Future for Sending<'_, T> {
     type Output = T;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
-        let this = self.get_mut();
-        if let Some(start) = this.start.take() {
-            this.running = Some(start(std::mem::take(&mut this.options)));
-        }
-        this.running
-            .as_mut()
-            .map_or(Poll::Pending, |running| running.poll_unpin(cx))
+        self.get_mut().0.as_mut().poll(cx)
     }
 }

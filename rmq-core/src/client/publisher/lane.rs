@@ -121,11 +121,21 @@ impl Lane {
         let (mut replaced, mut ping) = (pin!(link.replaced.cancelled()), pin!(Fuse::terminated()));
         let (mut tick, mut unblocked, mut doubt) = (interval(TICK), Instant::now(), None);
         tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let publisher = self.publisher.clone();
+        let (mut group, mut is_full) = (pin!(Fuse::terminated()), false);
         loop {
             // What is written on a blocked link would be sent after its sender's timeout.
             let blocked = link.is_blocked();
-            self.take_inbox();
-            let is_full = !blocked && self.launch(channel);
+            if group.is_terminated() {
+                self.take_inbox();
+                let waiting = self.waiting.len();
+                is_full = !blocked && self.launch(channel);
+                let next = publisher.crowd.next_group(waiting - self.waiting.len());
+                group.set(
+                    next.filter(|_| !is_full)
+                        .map_or(Fuse::terminated(), FutureExt::fuse),
+                );
+            }
             if self.flight.is_empty() && self.is_surplus(MANY_LANES) && self.retire() {
                 return End::Idle;
             }
@@ -166,7 +176,8 @@ impl Lane {
                     channel.take_events(&mut events);
                     self.land(&mut events);
                 }
-                Some(publish) = self.inbox.recv() => self.line_up(publish),
+                Some(publish) = self.inbox.recv(), if group.is_terminated() => self.line_up(publish),
+                () = &mut group => {}
                 () = link.until_room(), if is_full => {}
                 // On a dead link this is always ready, and the loop would never yield.
                 () = link.until_blocked_is(false), if blocked && link.is_alive() => unblocked = Instant::now(),

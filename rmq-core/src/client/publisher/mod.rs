@@ -3,6 +3,7 @@
 //! Messages for one exchange share a lane, and so a channel: they stay in order, and a missing
 //! exchange, which closes the channel, harms no message for another.
 
+mod crowd;
 mod error;
 mod flight;
 mod lane;
@@ -21,6 +22,7 @@ use flate2::Compression;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, timeout_at};
 
+use crowd::Crowd;
 pub use error::SendError;
 pub use outgoing::Outgoing;
 pub(crate) use packing::{Packer, can_be_packed};
@@ -54,6 +56,7 @@ pub(crate) struct Publisher {
     room: Arc<Semaphore>,
     /// By exchange: lanes for sends, then lanes for requests.
     lanes: [Mutex<HashMap<String, mpsc::UnboundedSender<Arc<Publish>>>>; 2],
+    crowd: Crowd,
     silence: Silence,
     pub(crate) tasks: Tasks,
 }
@@ -69,6 +72,7 @@ impl Publisher {
             declared_on: tokio::sync::Mutex::new(0),
             room: Arc::new(Semaphore::new(ROOM)),
             lanes: Default::default(),
+            crowd: Crowd::default(),
             silence: Silence::default(),
             tasks: Tasks::on(threads::io()),
         }
@@ -117,6 +121,7 @@ impl Publisher {
                 Err(_) => Box::pin(self.until_room(size, deadline)).await?,
             });
             self.enqueue(publish.clone());
+            self.crowd.join();
             Ok(Receipt {
                 publisher: self,
                 publish,
@@ -242,5 +247,6 @@ impl Receipt<'_> {
 impl Drop for Receipt<'_> {
     fn drop(&mut self) {
         self.publish.abandon();
+        self.publisher.crowd.leave();
     }
 }
