@@ -29,25 +29,30 @@ use tracing_subscriber::prelude::*;
 use run::{Feature, Run, Work};
 
 fn main() -> Result<ExitCode> {
-    match std::env::var_os(command::AS_RMQ) {
-        Some(_) => Ok(rmq_core::cli::main()),
-        None => bench().map(|()| ExitCode::SUCCESS),
+    if std::env::var_os(command::AS_RMQ).is_some() {
+        return Ok(rmq_core::cli::main());
     }
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match arguments == ["--broker"] {
+        true => broker()?,
+        false => bench(&arguments)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// On one thread, as in the `rmq-broker` command.
+#[tokio::main(flavor = "current_thread")]
+async fn broker() -> Result<()> {
+    let builder = rmq_broker::Broker::builder().memory_limit(4 << 30);
+    let broker = builder.start().await?;
+    println!("{}", broker.url());
+    std::future::pending().await
 }
 
 #[tokio::main]
-async fn bench() -> Result<()> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    match &arguments[..] {
+async fn bench(arguments: &[String]) -> Result<()> {
+    match arguments {
         [flag, run] if flag == "--run" => contend(serde_json::from_str(run)?).await,
-        [flag] if flag == "--broker" => {
-            let broker = rmq_broker::Broker::builder()
-                .memory_limit(4 << 30)
-                .start()
-                .await?;
-            println!("{}", broker.url());
-            std::future::pending().await
-        }
         words => driver::run(words).await,
     }
 }
