@@ -131,6 +131,21 @@ async fn several_replicas_find_the_killer_together() {
 }
 
 #[tokio::test]
+async fn a_parked_killer_leaves_no_marker_with_its_name() {
+    let fx = Fixture::new().await;
+    let queue = fx.name("q");
+    fx.declare(&queue, &[]).await;
+    fx.fill(&queue, ["abort"]).await;
+    for _ in 0..4 {
+        service("listen", &fx.url, &queue, &[]).exit().await;
+    }
+    let process = service("listen", &fx.url, &queue, &[]);
+    process.line("parked in").await;
+    // Tidying would take the marker that names no message too.
+    fx.until_ready(&format!("{queue}.quarantine"), 1).await;
+}
+
+#[tokio::test]
 async fn a_quarantine_whose_markers_others_take_is_not_deleted() {
     let fx = Fixture::new().await;
     let queue = fx.name("q");

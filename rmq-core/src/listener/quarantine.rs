@@ -126,7 +126,10 @@ pub(super) async fn serve(container: Arc<Container>) {
                 quarantine.unmark();
                 permit = None;
             }
-            Request::Command(QuarantineCommand::Forget(suspect)) => quarantine.forget(suspect),
+            Request::Command(QuarantineCommand::Forget(suspect)) => {
+                let evidence = quarantine.forget(suspect).await;
+                container.dispatch(|dispatcher, _| dispatcher.learn(evidence));
+            }
             // The queue is made only once it is needed, so most listeners have none to look at.
             Request::Look(_) if !quarantine.is_in_use() && !plan.looks_first(topology) => {}
             Request::Look(_looked) => {

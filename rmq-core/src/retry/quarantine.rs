@@ -133,8 +133,15 @@ impl Quarantine {
         }
     }
 
-    pub(crate) fn forget(&mut self, suspect: Fingerprint) {
+    /// Removes a suspect's markers, and reads the evidence. If this process died with them there,
+    /// no message would come for them, and for a day every reading would have them to put back.
+    pub(crate) async fn forget(&mut self, suspect: Fingerprint) -> Evidence {
         self.forgotten.insert(suspect);
+        let read = timeout(PATIENCE, self.read(None, false)).await.ok();
+        if !matches!(read, Some(Ok(_))) {
+            self.close();
+        }
+        self.or_none(read)
     }
 
     /// Whether this process may have left a marker there.
