@@ -1,6 +1,6 @@
 //! Schedules go on when a clock is, or was, wrong.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::{Days, Utc};
 use rmq_core::prelude::*;
@@ -36,6 +36,35 @@ async fn a_singleton_goes_on_after_a_replica_that_was_a_day_ahead() {
         drop(second);
         fx.delete(&log).await;
     }
+}
+
+#[tokio::test]
+async fn a_singletons_delay_counts_from_the_end_of_another_replicas_run() {
+    const DELAY: Duration = Duration::from_secs(2);
+    let fx = Fixture::new().await;
+    let (id, seen) = (fx.name("slow"), Seen::<Instant>::default());
+    let service = || {
+        let job = |tick: Tick, seen: State<Seen<Instant>>| async move {
+            seen.push(Instant::now());
+            if tick.count() == 1 {
+                tokio::time::sleep(DELAY).await;
+            }
+        };
+        let job = Job::new(job)
+            .id(&id)
+            .singleton(true)
+            .option("fixed_delay", "2s");
+        fx.app().state(seen.clone()).register(job).start()
+    };
+    let first = service().await.unwrap();
+    seen.count(1).await;
+    first.shutdown().await.unwrap();
+    let second = service().await.unwrap();
+    let began = seen.count(2).await;
+    let between = began[1] - began[0];
+    assert!(between > DELAY.mul_f64(1.9), "{between:?}");
+    drop(second);
+    fx.delete(&format!("rmq.singleton.{id}")).await;
 }
 
 #[cfg(target_os = "linux")]

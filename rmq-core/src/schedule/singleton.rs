@@ -24,6 +24,8 @@ use crate::topology::Queue;
 
 /// The held claim is replaced this often, well within RabbitMQ's consumer timeout.
 const RENEWAL: Duration = Duration::from_secs(5 * 60);
+/// The longest that a replica tries to record the end of a run.
+const RECORDING: Duration = Duration::from_secs(1);
 
 /// Claim 0 stands for no tick: it lets a first replica see that it is the active one, and says since
 /// when ticks have been due.
@@ -33,6 +35,15 @@ struct Claim {
     /// When the tick was due, in microseconds since 1970.
     due: i64,
     replica: String,
+    /// When its run ended, for a `fixed_delay`. The claim is then made once more, with this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ended: Option<i64>,
+}
+
+impl Claim {
+    fn ends(&self, run: &Self) -> bool {
+        (self.tick, &self.replica) == (run.tick, &run.replica) && self.ended > run.ended
+    }
 }
 
 /// What this process knows of its own part, from one connection to the next.
@@ -136,7 +147,9 @@ impl Runner {
             let claim: Claim = serde_json::from_slice(&delivery.body).unwrap_or_default();
             let spare = match known {
                 Some(known) if claim == known => held.replace(delivery.tag),
-                Some(known) if claim.tick <= known.tick => Some(delivery.tag),
+                Some(known) if claim.tick <= known.tick && !claim.ends(&known) => {
+                    Some(delivery.tag)
+                }
                 _ => {
                     if newest.send_replace(Some(claim)).is_none() {
                         tracing::info!(job = self.plan.id, "this replica now runs the singleton");
@@ -165,7 +178,7 @@ impl Runner {
                 if last.replica == replica.id && last.tick > replica.tick {
                     replica.tick = last.tick;
                     let due = DateTime::from_timestamp_micros(last.due)?;
-                    return Some(self.catches_up(due).then_some(last.tick));
+                    return Some(self.catches_up(due).then_some(last));
                 }
                 let due = self.due_after(&last, replica)?;
                 tokio::select! {
@@ -178,6 +191,7 @@ impl Runner {
                     tick: last.tick.saturating_add(1),
                     due: due.timestamp_micros(),
                     replica: replica.id.clone(),
+                    ended: None,
                 };
                 if self.publish(queue, &claim).await.is_err() {
                     backoff.pause().await;
@@ -185,16 +199,30 @@ impl Runner {
                 }
                 let decided = newest.wait_for(|c| c.as_ref().is_some_and(|c| c.tick >= claim.tick));
                 let winner = decided.await.ok()?.clone()?;
-                Some(
-                    (winner.tick == claim.tick && winner.replica == replica.id)
-                        .then_some(claim.tick),
-                )
+                Some((winner.tick == claim.tick && winner.replica == replica.id).then_some(claim))
             };
-            if let Some(tick) = halt.run_until_cancelled(claim).await?? {
-                (replica.tick, replica.began) = (tick, Utc::now());
-                let _ = self.run(Some(tick)).await;
+            if let Some(claim) = halt.run_until_cancelled(claim).await?? {
+                (replica.tick, replica.began) = (claim.tick, Utc::now());
+                let _ = self.run(Some(claim.tick)).await;
                 replica.ended = Utc::now();
+                if let Trigger::Delay(_) = self.plan.trigger {
+                    let ended = Some(replica.ended.timestamp_micros());
+                    let record = self.record_end(queue, Claim { ended, ..claim }, &mut newest);
+                    let _ = tokio::time::timeout(RECORDING, record).await;
+                }
             }
+        }
+    }
+
+    /// Returns once that is the claim held, which is the first that the next replica would read.
+    async fn record_end(
+        &self,
+        queue: &str,
+        claim: Claim,
+        newest: &mut watch::Receiver<Option<Claim>>,
+    ) {
+        if self.publish(queue, &claim).await.is_ok() {
+            let _ = (newest.wait_for(|held| held.as_ref() == Some(&claim))).await;
         }
     }
 
@@ -227,7 +255,13 @@ impl Runner {
                     after(now)
                 })
             }
-            Trigger::Delay(delay) => Some(now.max(last_due.max(replica.ended.min(now)) + *delay)),
+            Trigger::Delay(delay) => {
+                let ended = last
+                    .ended
+                    .and_then(DateTime::from_timestamp_micros)
+                    .unwrap_or_default();
+                Some(now.max(last_due.max(ended.max(replica.ended).min(now)) + *delay))
+            }
             Trigger::Disabled => None,
         }
     }
