@@ -88,7 +88,7 @@ impl Message {
         }
         let mut model = self.clone().with_table(&table);
         if let (Some(_), charset) = self.encodings() {
-            model = model.with_content_encoding(charset.unwrap_or("UTF-8"));
+            model = model.with(&[(Property::ContentEncoding, charset.map(str::as_bytes))]);
         }
         // Every part has its own copy of the properties.
         let most = LARGEST_BATCH.min(LARGEST_UNPACKED / model.properties.frame_size());
@@ -145,6 +145,17 @@ mod tests {
             bomb.unpacked().unwrap_err(),
             "the body unpacks to more than 64 MiB"
         );
+    }
+
+    #[test]
+    fn the_parts_of_a_compressed_batch_keep_their_charset() {
+        let part = Message::bytes(b"caf\xe9").with_content_type("text/plain; charset=ISO-8859-1");
+        let mut batch = crate::message::Batch::new(part.clone());
+        batch.add(&part);
+        let parts = batch.finish().gzipped(Compression::fast()).split_batch();
+        let last = &parts.unwrap()[1];
+        assert_eq!(last.text_of(last.body()).unwrap(), "café");
+        assert_eq!(last.content_encoding(), None);
     }
 
     proptest! {
