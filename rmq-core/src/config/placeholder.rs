@@ -8,6 +8,8 @@ use super::layer::{Kind, MAX_DEPTH};
 use super::section::{Member, Section};
 
 const MAX_PLACEHOLDERS: usize = 1_000;
+/// How the keys end whose values may hold a password.
+const SECRETS: [&str; 5] = ["password", "secret", "token", "url", "addresses"];
 const MAX_BYTES: usize = 1 << 20;
 
 /// The filling of one value.
@@ -18,6 +20,8 @@ pub(super) struct Expansion<'r, 'a> {
     placeholders: usize,
     /// The entries being filled in. One does not find itself, so `port: ${PORT:80}` is no circle.
     open: Vec<usize>,
+    /// What looks like a placeholder may be part of a password.
+    is_secret: bool,
 }
 
 impl<'r, 'a> Expansion<'r, 'a> {
@@ -27,11 +31,14 @@ impl<'r, 'a> Expansion<'r, 'a> {
             random: Uuid::new_v4,
             placeholders: 0,
             open: Vec::new(),
+            is_secret: false,
         }
     }
 
     /// The value of a section; a list's items are joined with `", "`.
     pub(super) fn value(&mut self, section: &Section) -> Result<Option<String>, String> {
+        let key = section.key.to_lowercase();
+        self.is_secret = SECRETS.iter().any(|word| key.ends_with(word));
         let mut filled: Option<String> = None;
         for member in leaves(section)? {
             let text = self.entry(member, 0);
@@ -89,12 +96,9 @@ impl<'r, 'a> Expansion<'r, 'a> {
             .retain(|member| Some(&member.id) != self.open.last());
         let found = leaves(&section)?;
         let Some(first) = found.first().map(|member| member.entry) else {
-            let unset = || {
-                format!("${{{key}}} is not set; set it, or give a default as in ${{{key}:value}}")
-            };
             return match self.built_in(&key) {
                 Some(value) => Ok(value),
-                None => self.text(default.ok_or_else(unset)?, depth),
+                None => self.text(default.ok_or_else(|| self.unset(&key))?, depth),
             };
         };
         // Spring looks for other spellings only of a key in kebab case.
@@ -116,6 +120,18 @@ impl<'r, 'a> Expansion<'r, 'a> {
             within_limit(&filled)?;
         }
         Ok(filled)
+    }
+
+    fn unset(&self, key: &str) -> String {
+        let is_variable = |c: char| matches!(c, 'A'..='Z' | '0'..='9' | '_');
+        let is_key = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '.' | '-');
+        let is_name = key.chars().all(is_variable) || key.contains('.') && key.chars().all(is_key);
+        match self.is_secret && !is_name {
+            true => r"a placeholder in it is not set; set it, or write \${ if it is none".into(),
+            false => {
+                format!("${{{key}}} is not set; set it, or give a default as in ${{{key}:value}}")
+            }
+        }
     }
 
     /// What Spring has from the JVM.

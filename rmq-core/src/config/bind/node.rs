@@ -248,6 +248,9 @@ impl<'de> Deserializer<'de> for Node<'_, '_> {
             )?;
             return Value::serialize(duration)?.deserialize_any(v);
         }
+        if children.is_empty() && self.map.is_none() {
+            self.note_keys_below(|_| true);
+        }
         v.visit_map(self.entries(children, None)?)
     }
 

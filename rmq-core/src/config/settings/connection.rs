@@ -7,6 +7,7 @@ use figment::value::Tag;
 
 use super::reader::{Reader, Setting, latest};
 use super::tls::{self, TlsFiles};
+use crate::config::placeholder::Expansion;
 use crate::config::target::{self, Address, Endpoint, Target};
 
 const SPRING_KEYS: &str = "addresses host port username password virtual-host ssl";
@@ -69,8 +70,12 @@ fn skip_all(reader: &mut Reader) {
 }
 
 fn names_later_broker(reader: &Reader, url_layer: Option<Tag>) -> bool {
-    is_later(reader, "spring.rabbitmq.addresses", url_layer)
-        || is_later(reader, "spring.rabbitmq.host", url_layer)
+    ["addresses", "host", "port"].into_iter().any(|key| {
+        let key = format!("spring.rabbitmq.{key}");
+        let text = Expansion::new(reader.root).value(&reader.root.at(&key).value());
+        is_later(reader, &key, url_layer)
+            && !text.is_ok_and(|text| text.unwrap_or_default().trim().is_empty())
+    })
 }
 
 fn is_later(reader: &Reader, key: &str, url_layer: Option<Tag>) -> bool {

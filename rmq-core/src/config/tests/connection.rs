@@ -189,6 +189,15 @@ fn a_test_or_embedded_broker_leaves_every_connection_key_unread() {
     assert!(matches!(embedded.settings().target, Target::Embedded));
 }
 
+#[test]
+fn a_later_host_or_port_replaces_the_embedded_broker_unless_it_is_empty() {
+    let with = |variable| yaml("rmq.url: embedded").env(&[variable]);
+    let port = with(("SPRING_RABBITMQ_PORT", "5673"));
+    assert_eq!(port.url(), "amqp://guest@localhost:5673/%2f");
+    let empty = with(("SPRING_RABBITMQ_HOST", "")).load();
+    assert!(matches!(empty.settings().target, Target::Embedded));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 

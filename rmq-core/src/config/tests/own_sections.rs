@@ -131,6 +131,8 @@ fn a_variable_goes_to_the_field_that_it_names_in_full() {
         }
     );
     assert_eq!(config.get::<Option<u16>>("db.port").unwrap(), None);
+    let config = setup().env(&[("DB_SERVICE_HOST", "10.0.0.1")]).load();
+    assert_eq!(config.get::<Option<Server>>("db").unwrap(), None);
 }
 
 #[test]

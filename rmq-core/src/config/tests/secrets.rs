@@ -84,3 +84,18 @@ fn a_password_may_be_empty() {
         assert_eq!(yaml(text).password(), "");
     }
 }
+
+#[test]
+fn what_only_looks_like_a_placeholder_is_not_quoted() {
+    for (key, value) in [
+        ("rmq.password", "Xy${hunter2}z"),
+        ("rmq.password", "${MQ_PASSWORD-hunter2}"),
+        ("rmq.url", "amqp://u:${hunter2}@h"),
+    ] {
+        let error = setup().code(&[(key, value)]).error();
+        assert_mentions(&error, &[key, "a placeholder in it is not set"]);
+        assert!(!error.contains("hunter2"), "{error}");
+    }
+    let named = setup().code(&[("rmq.password", "${MQ_PASSWORD}")]);
+    assert_mentions(&named.error(), &["${MQ_PASSWORD} is not set"]);
+}
