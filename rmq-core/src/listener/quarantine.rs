@@ -127,8 +127,7 @@ pub(super) async fn serve(container: Arc<Container>) {
                 permit = None;
             }
             Request::Command(QuarantineCommand::Forget(suspect)) => {
-                let evidence = quarantine.forget(suspect).await;
-                container.dispatch(|dispatcher, _| dispatcher.learn(evidence));
+                quarantine.forget(suspect).await
             }
             // The queue is made only once it is needed, so most listeners have none to look at.
             Request::Look(_) if !quarantine.is_in_use() && !plan.looks_first(topology) => {}

@@ -36,6 +36,14 @@ struct Marker {
     suspect: Option<Fingerprint>,
 }
 
+/// What a reading does with the deaths that name no message.
+#[derive(Clone, Copy)]
+enum Unnamed {
+    Report,
+    RemoveReported,
+    Leave,
+}
+
 pub(crate) struct Quarantine {
     queue: Queue,
     /// Whether the queue may be declared.
@@ -81,7 +89,9 @@ impl Quarantine {
     /// Reads the evidence. A marker of this process came back through a lost connection and not a
     /// death, so every reading removes those.
     pub(crate) async fn look(&mut self) -> Evidence {
-        let read = timeout(PATIENCE, self.read(None, false)).await.ok();
+        let read = timeout(PATIENCE, self.read(None, Unnamed::Report))
+            .await
+            .ok();
         self.close();
         self.or_none(read)
     }
@@ -133,15 +143,14 @@ impl Quarantine {
         }
     }
 
-    /// Removes a suspect's markers, and reads the evidence. If this process died with them there,
-    /// no message would come for them, and for a day every reading would have them to put back.
-    pub(crate) async fn forget(&mut self, suspect: Fingerprint) -> Evidence {
+    /// Removes a suspect's markers. If this process died with them there, no message would come
+    /// for them, and for a day every reading would have them to put back.
+    pub(crate) async fn forget(&mut self, suspect: Fingerprint) {
         self.forgotten.insert(suspect);
-        let read = timeout(PATIENCE, self.read(None, false)).await.ok();
-        if !matches!(read, Some(Ok(_))) {
-            self.close();
-        }
-        self.or_none(read)
+        // On a channel of its own, as a failure must not cost the marker that is held.
+        let holding = self.channel.take();
+        let _ = timeout(PATIENCE, self.read(None, Unnamed::Leave)).await;
+        self.channel = holding;
     }
 
     /// Whether this process may have left a marker there.
@@ -157,7 +166,7 @@ impl Quarantine {
     /// Removes the evidence that has been acted on, and frees the channel.
     pub(crate) async fn tidy(&mut self) {
         if self.has_spent_evidence() {
-            let _ = timeout(PATIENCE, self.read(None, true)).await;
+            let _ = timeout(PATIENCE, self.read(None, Unnamed::RemoveReported)).await;
             self.reported.clear();
             self.forgotten.clear();
         }
@@ -185,7 +194,7 @@ impl Quarantine {
         };
         self.open().await?;
         self.send(&marker).await?;
-        self.read(Some(&marker.id), false).await
+        self.read(Some(&marker.id), Unnamed::Report).await
     }
 
     async fn send(&self, marker: &Marker) -> Result<(), SendError> {
@@ -218,7 +227,7 @@ impl Quarantine {
 
     /// Takes the markers up to the one with the id `own`, keeps that, and puts back those that still
     /// count. Any that came back are ahead of it, and those behind it are other replicas' new ones.
-    async fn read(&mut self, own: Option<&str>, tidying: bool) -> Result<Evidence, Unplaced> {
+    async fn read(&mut self, own: Option<&str>, unnamed: Unnamed) -> Result<Evidence, Unplaced> {
         let channel = self.open().await?;
         let (mut evidence, mut kept, mut keeps_unnamed) = (Evidence::default(), Vec::new(), false);
         for _ in 0..MOST_MARKERS {
@@ -237,12 +246,15 @@ impl Quarantine {
                     *evidence.deaths.entry(suspect).or_default() += 1;
                     true
                 }
-                None if is_death && tidying => !self.reported.contains(&marker.id),
-                None if is_death => {
-                    evidence.unexplained |= self.reported.insert(marker.id.clone());
-                    !std::mem::replace(&mut keeps_unnamed, true)
-                }
-                None => false,
+                None if !is_death => false,
+                None => match unnamed {
+                    Unnamed::Report => {
+                        evidence.unexplained |= self.reported.insert(marker.id.clone());
+                        !std::mem::replace(&mut keeps_unnamed, true)
+                    }
+                    Unnamed::RemoveReported => !self.reported.contains(&marker.id),
+                    Unnamed::Leave => true,
+                },
             };
             if keep {
                 kept.push(got.tag);
