@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use futures_util::FutureExt;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
@@ -25,7 +24,7 @@ const HEARTBEAT_FRAME: [u8; 8] = [8, 0, 0, 0, 0, 0, 0, 0xce];
 const SIGN_OF_LIFE: Duration = Duration::from_millis(250);
 
 /// RabbitMQ writes a few deliveries at a time, and waking for each few costs more than handling them.
-/// So after this many at once for a wide window, or as many KiB, the next are left to gather.
+/// So after this many at once for a wide window, or a few of as many KiB, the next are left to gather.
 const STREAM: usize = 8;
 const GATHER: Duration = Duration::from_millis(1);
 
@@ -112,19 +111,10 @@ impl Socket {
             if reader.read_buf(&mut unsplit).await? == 0 {
                 return Ok(());
             }
-            // TLS gives a record at a time, however many have come.
-            let more = loop {
-                let has_room = unsplit.len() < unsplit.capacity();
-                match has_room.then(|| reader.read_buf(&mut unsplit).now_or_never()) {
-                    Some(Some(Ok(1..))) => {}
-                    other => break other.flatten(),
-                }
-            };
             let used = splitter.split(&unsplit, &mut dealer);
             dealer.hand_over();
             let is_behind = unsplit.len() > READ_SIZE / 4;
             unsplit.drain(..used?);
-            more.transpose()?;
             if std::mem::take(&mut dealer.streamed) >= STREAM && !is_behind {
                 tokio::time::sleep(GATHER).await;
             }
@@ -196,7 +186,10 @@ impl Dealer<'_> {
         {
             Some((inbox, bytes)) if !self.events.is_empty() => {
                 if inbox.is_wide.load(Ordering::Relaxed) {
-                    self.streamed += self.events.len().max(bytes >> 10);
+                    self.streamed += match self.events.len() {
+                        1 => 1,
+                        several => several.max(bytes >> 10),
+                    };
                 }
                 inbox.add(&mut self.events, bytes);
             }

@@ -130,11 +130,10 @@ impl Lane {
                 self.take_inbox();
                 let waiting = self.waiting.len();
                 is_full = !blocked && self.launch(channel);
-                let next = publisher.crowd.next_group(waiting - self.waiting.len());
-                group.set(
-                    next.filter(|_| !is_full)
-                        .map_or(Fuse::terminated(), FutureExt::fuse),
-                );
+                let written = waiting - self.waiting.len();
+                if !is_full && let Some(next) = publisher.crowd.next_group(written) {
+                    group.set(next.fuse());
+                }
             }
             if self.flight.is_empty() && self.is_surplus(MANY_LANES) && self.retire() {
                 return End::Idle;
