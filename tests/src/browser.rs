@@ -24,9 +24,7 @@ pub struct Browser {
 impl Browser {
     /// A browser with an empty profile and a light 1280 by 900 window.
     pub async fn start() -> Self {
-        let driver = Process::spawn("chromedriver", &["--port=0"], &[]);
-        let started = driver.line("started successfully on port").await;
-        let port = started.rsplit(' ').next().unwrap().trim_end_matches('.');
+        let (driver, port) = soon("chromedriver", start_driver()).await;
         let profile = TempDir::new().unwrap();
         let folder = format!("--user-data-dir={}", profile.path().display());
         let mut arguments = vec![
@@ -173,6 +171,20 @@ impl WebDriverCompatibleCommand for DevTools {
 
     fn method_and_body(&self, _: &Url) -> (Method, Option<String>) {
         (Method::POST, Some(self.0.to_string()))
+    }
+}
+
+/// It takes a port that is free for IPv6, and ends if another program has the same for IPv4.
+async fn start_driver() -> (Process, String) {
+    loop {
+        let driver = Process::spawn("chromedriver", &["--port=0"], &[]);
+        tokio::select! {
+            started = driver.line("started successfully on port") => {
+                let port = started.rsplit(' ').next().unwrap().trim_end_matches('.');
+                return (driver, port.to_owned());
+            }
+            _ = driver.line("Address already in use") => {}
+        }
     }
 }
 
